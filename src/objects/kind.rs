@@ -1,0 +1,105 @@
+//! The kinds that we read, and one type that holds an object of any of them.
+
+use kube::core::{ApiResource, GroupVersionKind};
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::*;
+
+macro_rules! kinds {
+    ($($kind:ident($type:ty) = $api_version:literal $name:literal $plural:literal,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        pub enum Kind { $($kind,)* }
+
+        #[derive(Clone, Debug, Serialize)]
+        #[serde(untagged)]
+        pub enum Object { $($kind(Box<$type>),)* }
+
+        impl Kind {
+            pub const ALL: &[Kind] = &[$(Kind::$kind,)*];
+
+            pub fn api_version(self) -> &'static str {
+                match self { $(Kind::$kind => $api_version,)* }
+            }
+
+            pub fn name(self) -> &'static str {
+                match self { $(Kind::$kind => $name,)* }
+            }
+
+            pub fn plural(self) -> &'static str {
+                match self { $(Kind::$kind => $plural,)* }
+            }
+
+            pub fn read<'de, D: Deserializer<'de>>(self, source: D) -> Result<Object, D::Error> {
+                match self { $(Kind::$kind => Deserialize::deserialize(source).map(Object::$kind),)* }
+            }
+        }
+
+        impl Object {
+            pub fn kind(&self) -> Kind {
+                match self { $(Object::$kind(_) => Kind::$kind,)* }
+            }
+
+            pub fn meta(&self) -> &Meta {
+                match self { $(Object::$kind(object) => &object.metadata,)* }
+            }
+
+            pub fn meta_mut(&mut self) -> &mut Meta {
+                match self { $(Object::$kind(object) => &mut object.metadata,)* }
+            }
+        }
+    };
+}
+
+kinds! {
+    Pod(Pod) = "v1" "Pod" "pods",
+    Node(Node) = "v1" "Node" "nodes",
+    Namespace(Namespace) = "v1" "Namespace" "namespaces",
+    Event(Event) = "v1" "Event" "events",
+    ConfigMap(ConfigMap) = "v1" "ConfigMap" "configmaps",
+    VolumeClaim(VolumeClaim) = "v1" "PersistentVolumeClaim" "persistentvolumeclaims",
+    PersistentVolume(PersistentVolume) = "v1" "PersistentVolume" "persistentvolumes",
+    StorageClass(StorageClass) = "storage.k8s.io/v1" "StorageClass" "storageclasses",
+    CsiNode(CsiNode) = "storage.k8s.io/v1" "CSINode" "csinodes",
+    DaemonSet(Workload) = "apps/v1" "DaemonSet" "daemonsets",
+    Deployment(Workload) = "apps/v1" "Deployment" "deployments",
+    StatefulSet(Workload) = "apps/v1" "StatefulSet" "statefulsets",
+    Job(Workload) = "batch/v1" "Job" "jobs",
+    CronJob(Workload) = "batch/v1" "CronJob" "cronjobs",
+    NodePool(NodePool) = "karpenter.sh/v1" "NodePool" "nodepools",
+    NodeClaim(NodeClaim) = "karpenter.sh/v1" "NodeClaim" "nodeclaims",
+    NodeOverlay(NodeOverlay) = "karpenter.sh/v1alpha1" "NodeOverlay" "nodeoverlays",
+    NodeClass(NodeClass) = "karpenter.azure.com/v1beta1" "AKSNodeClass" "aksnodeclasses",
+}
+
+fn group_of(api_version: &str) -> &str {
+    api_version.split_once('/').map_or("", |(group, _)| group)
+}
+
+impl Kind {
+    /// Other projects have kinds named NodePool or Job, so the group must match where it is given.
+    pub fn find(api_version: Option<&str>, name: &str) -> Option<Self> {
+        let kind = Self::ALL.iter().copied().find(|kind| kind.name() == name)?;
+        api_version.map(group_of).is_none_or(|group| group == kind.group() || group == "events.k8s.io").then_some(kind)
+    }
+
+    pub fn group(self) -> &'static str {
+        group_of(self.api_version())
+    }
+
+    pub fn is_karpenters(self) -> bool {
+        self.group().starts_with("karpenter.")
+    }
+
+    pub fn is_workload(self) -> bool {
+        matches!(self.group(), "apps" | "batch")
+    }
+
+    pub fn is_namespaced(self) -> bool {
+        self.is_workload() || matches!(self, Kind::Pod | Kind::Event | Kind::ConfigMap | Kind::VolumeClaim)
+    }
+
+    pub fn api_resource(self) -> ApiResource {
+        let version = self.api_version().rsplit('/').next().unwrap_or_default();
+        ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(self.group(), version, self.name()), self.plural())
+    }
+}

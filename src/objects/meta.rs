@@ -1,0 +1,123 @@
+//! What every kind has: metadata and conditions.
+
+use internment::ArcIntern;
+use jiff::Timestamp;
+
+use super::slim;
+use crate::name::{Message, Name};
+use crate::scheduling::Labels;
+
+slim! {
+    pub struct Meta {
+        pub name: Name,
+        pub namespace: Name,
+        pub uid: Name,
+        pub labels: ArcIntern<Labels>,
+        pub annotations: Annotations,
+        pub owner_references: Vec<Owner>,
+        pub creation_timestamp: Option<Timestamp>,
+        pub deletion_timestamp: Option<Timestamp>,
+    }
+
+    pub struct Annotations {
+        #[serde(rename = "pv.kubernetes.io/bind-completed")]
+        pub bind_completed: Option<Name>,
+        #[serde(rename = "volume.kubernetes.io/selected-node")]
+        pub selected_node: Option<Name>,
+        #[serde(rename = "storageclass.kubernetes.io/is-default-class")]
+        pub default_class: Option<Name>,
+    }
+
+    pub struct Owner {
+        pub api_version: Name,
+        pub kind: Name,
+        pub name: Name,
+        pub uid: Name,
+        pub controller: bool,
+    }
+
+    pub struct Condition {
+        #[serde(rename = "type")]
+        pub kind: Name,
+        pub status: Name,
+        pub reason: Name,
+        pub message: Message,
+        pub last_transition_time: Option<Timestamp>,
+    }
+
+    pub struct Named {
+        pub name: Name,
+    }
+
+    pub struct Namespace {
+        pub metadata: Meta,
+    }
+}
+
+impl Meta {
+    pub fn label(&self, key: &str) -> Option<&Name> {
+        self.labels.get(key)
+    }
+
+    pub fn owner(&self) -> Option<&Owner> {
+        self.owner_references.iter().find(|owner| owner.controller).or(self.owner_references.first())
+    }
+
+    pub fn is_deleting(&self) -> bool {
+        self.deletion_timestamp.is_some()
+    }
+
+    pub fn key(&self) -> Key {
+        Key { namespace: self.namespace.clone(), name: self.name.clone() }
+    }
+}
+
+/// An object's place among those of its kind. The namespace is empty for cluster-scoped kinds.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key {
+    pub namespace: Name,
+    pub name: Name,
+}
+
+impl Key {
+    pub fn new(namespace: &Name, name: &Name) -> Self {
+        Self { namespace: namespace.clone(), name: name.clone() }
+    }
+
+    pub fn cluster_scoped(name: &Name) -> Self {
+        Self { namespace: Name::default(), name: name.clone() }
+    }
+}
+
+impl std::fmt::Display for Key {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let slash = if self.namespace.is_empty() { "" } else { "/" };
+        write!(f, "{}{slash}{}", self.namespace, self.name)
+    }
+}
+
+impl Condition {
+    pub fn is_true(&self) -> bool {
+        self.status == "True"
+    }
+
+    pub fn is_false(&self) -> bool {
+        self.status == "False"
+    }
+}
+
+pub trait Conditions {
+    fn named(&self, kind: &str) -> Option<&Condition>;
+
+    /// When the condition turned True, if it is True.
+    fn true_since(&self, kind: &str) -> Option<Timestamp> {
+        let condition = self.named(kind).filter(|condition| condition.is_true())?;
+        Some(condition.last_transition_time.unwrap_or_default())
+    }
+}
+
+impl Conditions for Vec<Condition> {
+    fn named(&self, kind: &str) -> Option<&Condition> {
+        self.iter().find(|condition| condition.kind == kind)
+    }
+}

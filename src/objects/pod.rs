@@ -1,0 +1,332 @@
+//! Pods, and what a pod's spec asks of a node.
+
+use internment::ArcIntern;
+
+use super::{Condition, Conditions, Meta, Named, slim};
+use crate::name::Name;
+use crate::scheduling::{
+    CPU, Expression, LabelSelector, Labels, MEMORY, NodeSelector, NodeSelectorTerm, PODS, Quantity, ResourceList,
+    Resources, Toleration,
+};
+
+slim! {
+    pub struct Pod {
+        pub metadata: Meta,
+        pub spec: ArcIntern<PodSpec>,
+        pub status: PodStatus,
+    }
+
+    pub struct PodStatus {
+        pub phase: Name,
+        pub conditions: Vec<Condition>,
+        pub nominated_node_name: Name,
+    }
+
+    pub struct PodSpec {
+        pub node_name: Name,
+        pub scheduler_name: Name,
+        pub priority: i64,
+        pub host_network: bool,
+        pub node_selector: Labels,
+        pub affinity: Affinity,
+        pub tolerations: Vec<Toleration>,
+        pub topology_spread_constraints: Vec<SpreadConstraint>,
+        pub containers: Vec<Container>,
+        pub init_containers: Vec<Container>,
+        pub overhead: ResourceList,
+        pub resources: ResourceNeeds,
+        pub volumes: Vec<Volume>,
+        pub scheduling_gates: Vec<Named>,
+        pub resource_claims: Vec<Named>,
+        /// Set by `bound`, and kept in snapshots.
+        #[serde(rename = "provdiag.dev/truncated")]
+        pub truncated: bool,
+    }
+
+    pub struct Container {
+        pub name: Name,
+        pub resources: ResourceNeeds,
+        pub ports: Vec<ContainerPort>,
+        pub restart_policy: Name,
+    }
+
+    pub struct ResourceNeeds {
+        pub requests: ResourceList,
+        pub limits: ResourceList,
+    }
+
+    pub struct ContainerPort {
+        pub container_port: u16,
+        pub host_port: u16,
+        #[serde(rename = "hostIP")]
+        pub host_ip: Name,
+        pub protocol: Name,
+    }
+
+    pub struct Volume {
+        pub name: Name,
+        pub persistent_volume_claim: Option<ClaimSource>,
+        pub ephemeral: Option<EphemeralSource>,
+    }
+
+    pub struct ClaimSource {
+        pub claim_name: Name,
+    }
+
+    pub struct EphemeralSource {
+        pub volume_claim_template: super::VolumeClaim,
+    }
+
+    pub struct Affinity {
+        pub node_affinity: NodeAffinity,
+        pub pod_affinity: PodAffinity,
+        pub pod_anti_affinity: PodAffinity,
+    }
+
+    pub struct NodeAffinity {
+        #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
+        pub required: NodeSelector,
+        #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution")]
+        pub preferred: Vec<PreferredNodeTerm>,
+    }
+
+    pub struct PreferredNodeTerm {
+        pub weight: i32,
+        pub preference: NodeSelectorTerm,
+    }
+
+    pub struct PodAffinity {
+        #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
+        pub required: Vec<PodAffinityTerm>,
+        #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution")]
+        pub preferred: Vec<PreferredPodTerm>,
+    }
+
+    pub struct PreferredPodTerm {
+        pub weight: i32,
+        pub pod_affinity_term: PodAffinityTerm,
+    }
+
+    pub struct PodAffinityTerm {
+        pub topology_key: Name,
+        pub label_selector: Option<LabelSelector>,
+        pub namespaces: Vec<Name>,
+        pub namespace_selector: Option<LabelSelector>,
+        pub match_label_keys: Vec<Name>,
+        pub mismatch_label_keys: Vec<Name>,
+    }
+
+    pub struct SpreadConstraint {
+        pub topology_key: Name,
+        pub max_skew: u32,
+        pub when_unsatisfiable: Name,
+        pub label_selector: Option<LabelSelector>,
+        pub min_domains: Option<u32>,
+        pub node_affinity_policy: Name,
+        pub node_taints_policy: Name,
+        pub match_label_keys: Vec<Name>,
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct HostPort {
+    pub port: u16,
+    pub protocol: Name,
+    /// `None` binds every address.
+    pub address: Option<Name>,
+}
+
+impl HostPort {
+    pub fn clashes(&self, other: &Self) -> bool {
+        self.port == other.port
+            && self.protocol == other.protocol
+            && (self.address.is_none() || other.address.is_none() || self.address == other.address)
+    }
+}
+
+impl Pod {
+    pub fn scheduled(&self) -> Option<&Condition> {
+        self.status.conditions.named("PodScheduled")
+    }
+
+    pub fn is_finished(&self) -> bool {
+        matches!(self.status.phase.as_str(), "Succeeded" | "Failed")
+    }
+
+    pub fn daemon_set(&self) -> Option<&Name> {
+        self.metadata.owner().filter(|owner| owner.kind == "DaemonSet").map(|owner| &owner.name)
+    }
+}
+
+impl Container {
+    /// The API server copies a limit into a missing request, but only on pods, not on their templates.
+    pub fn requests(&self) -> Resources {
+        let mut requests = Resources::from(&self.resources.limits);
+        self.resources.requests.iter().for_each(|(resource, amount)| requests.set(resource, *amount));
+        requests
+    }
+
+    fn is_sidecar(&self) -> bool {
+        self.restart_policy == "Always"
+    }
+}
+
+/// How many terms, rules or volumes of one pod are evaluated. It bounds the work that a tenant can cause.
+pub const MOST_TERMS: usize = 16;
+const MOST_ENTRIES: usize = 64;
+const MOST_VALUES: usize = 1500;
+
+impl PodSpec {
+    pub fn required_terms(&self) -> &[NodeSelectorTerm] {
+        &self.affinity.node_affinity.required.node_selector_terms
+    }
+
+    pub fn selects(&self, node_name: &Name, labels: &Labels) -> bool {
+        let terms = self.required_terms();
+        self.node_selector.iter().all(|(key, value)| labels.get(key) == Some(value))
+            && (terms.is_empty() || terms.iter().any(|term| term.matches(node_name, labels)))
+    }
+
+    /// What a node must have free: the peak over start-up and running, plus overhead and one pod slot.
+    pub fn requests(&self) -> Resources {
+        let (mut running, mut peak) = (Resources::default(), Resources::default());
+        for container in &self.init_containers {
+            let mut during = container.requests();
+            during.add(&running);
+            peak.raise_to(&during);
+            if container.is_sidecar() {
+                running = during;
+            }
+        }
+        self.containers.iter().for_each(|container| running.add(&container.requests()));
+        running.raise_to(&peak);
+        for (resource, amount) in &self.resources.requests {
+            if *resource == CPU || *resource == MEMORY || resource.starts_with("hugepages-") {
+                running.set(resource, *amount);
+            }
+        }
+        running.add(&Resources::from(&self.overhead));
+        running.set(PODS, Quantity::whole(1));
+        running
+    }
+
+    pub fn host_ports(&self) -> Vec<HostPort> {
+        let sidecars = self.init_containers.iter().filter(|container| container.is_sidecar());
+        let ports = self.containers.iter().chain(sidecars).flat_map(|container| &container.ports);
+        ports
+            .map(|port| (if self.host_network { port.container_port } else { port.host_port }, port))
+            .filter(|(number, _)| *number != 0)
+            .map(|(number, port)| HostPort {
+                port: number,
+                protocol: port.protocol.non_empty().cloned().unwrap_or_else(|| "TCP".into()),
+                address: port.host_ip.non_empty().filter(|address| **address != "0.0.0.0").cloned(),
+            })
+            .take(MOST_ENTRIES)
+            .collect()
+    }
+
+    /// The PersistentVolumeClaims that a pod of this name mounts.
+    pub fn claim_names(&self, pod_name: &str) -> Vec<Name> {
+        let name = |volume: &Volume| match &volume.persistent_volume_claim {
+            Some(source) => Some(source.claim_name.clone()),
+            None => volume.ephemeral.as_ref().map(|_| format!("{pod_name}-{}", volume.name).into()),
+        };
+        self.volumes.iter().filter_map(name).collect()
+    }
+
+    /// Drops volumes that do not affect placement, and cuts every list to the length that we evaluate.
+    pub fn bounded(&self) -> Self {
+        let mut spec = self.clone();
+        let mut cutter = Cutter(spec.truncated);
+        spec.volumes.retain(|volume| volume.persistent_volume_claim.is_some() || volume.ephemeral.is_some());
+        cutter.list(&mut spec.volumes, MOST_ENTRIES);
+        cutter.list(&mut spec.tolerations, 4 * MOST_ENTRIES);
+        cutter.list(&mut spec.scheduling_gates, MOST_ENTRIES);
+        cutter.map(&mut spec.node_selector);
+        for containers in [&mut spec.containers, &mut spec.init_containers] {
+            cutter.list(containers, MOST_ENTRIES);
+            for container in containers {
+                cutter.map(&mut container.resources.requests);
+                cutter.map(&mut container.resources.limits);
+            }
+        }
+        let nodes = &mut spec.affinity.node_affinity;
+        cutter.list(&mut nodes.required.node_selector_terms, MOST_TERMS);
+        cutter.list(&mut nodes.preferred, MOST_TERMS);
+        let preferences = nodes.preferred.iter_mut().map(|term| &mut term.preference);
+        for term in nodes.required.node_selector_terms.iter_mut().chain(preferences) {
+            cutter.expressions(&mut term.match_expressions);
+            cutter.expressions(&mut term.match_fields);
+        }
+        cutter.list(&mut spec.topology_spread_constraints, MOST_TERMS);
+        spec.topology_spread_constraints.iter_mut().for_each(|spread| cutter.selector(&mut spread.label_selector));
+        for rules in [&mut spec.affinity.pod_affinity, &mut spec.affinity.pod_anti_affinity] {
+            cutter.list(&mut rules.required, MOST_TERMS);
+            cutter.list(&mut rules.preferred, MOST_TERMS);
+            for term in
+                rules.required.iter_mut().chain(rules.preferred.iter_mut().map(|term| &mut term.pod_affinity_term))
+            {
+                cutter.list(&mut term.namespaces, MOST_ENTRIES);
+                cutter.selector(&mut term.label_selector);
+                cutter.selector(&mut term.namespace_selector);
+            }
+        }
+        Self { truncated: cutter.0, ..spec }
+    }
+}
+
+/// Shortens lists, and records whether any was too long.
+struct Cutter(bool);
+
+impl Cutter {
+    fn list<T>(&mut self, list: &mut Vec<T>, limit: usize) {
+        self.0 |= list.len() > limit;
+        list.truncate(limit);
+        list.shrink_to_fit();
+    }
+
+    fn map<T>(&mut self, map: &mut std::collections::BTreeMap<Name, T>) {
+        if let Some(first_cut) = map.keys().nth(MOST_ENTRIES).cloned() {
+            map.split_off(&first_cut);
+            self.0 = true;
+        }
+    }
+
+    fn expressions(&mut self, expressions: &mut Vec<Expression>) {
+        self.list(expressions, 2 * MOST_TERMS);
+        let share = MOST_VALUES / expressions.len().max(1);
+        expressions.iter_mut().for_each(|expression| self.list(&mut expression.values, share));
+    }
+
+    fn selector(&mut self, selector: &mut Option<LabelSelector>) {
+        if let Some(selector) = selector {
+            self.map(&mut selector.match_labels);
+            self.expressions(&mut selector.match_expressions);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    fn cpu_of(spec: serde_json::Value) -> String {
+        serde_json::from_value::<PodSpec>(spec).unwrap().requests().get(CPU).to_string()
+    }
+
+    #[test]
+    fn an_init_container_runs_beside_the_sidecars_before_it() {
+        let cpu = |amount: &str| json!({"requests": {"cpu": amount}});
+        let sidecar = json!({"restartPolicy": "Always", "resources": cpu("1")});
+        let (init, main) = (json!({"resources": cpu("4")}), json!({"resources": cpu("2")}));
+        assert_eq!(cpu_of(json!({"initContainers": [sidecar, init], "containers": [main]})), "5");
+        assert_eq!(cpu_of(json!({"initContainers": [init, sidecar], "containers": [main]})), "4");
+        assert_eq!(
+            cpu_of(json!({"initContainers": [sidecar], "containers": [main], "overhead": {"cpu": "250m"}})),
+            "3250m"
+        );
+        assert_eq!(cpu_of(json!({"containers": [main], "resources": cpu("7")})), "7");
+        assert_eq!(cpu_of(json!({"containers": [{"resources": {"limits": {"cpu": 3}}}]})), "3");
+    }
+}

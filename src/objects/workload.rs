@@ -1,0 +1,51 @@
+//! The kinds that own pods: Deployments, StatefulSets, DaemonSets, Jobs and CronJobs share one projection.
+
+use internment::ArcIntern;
+
+use super::{Meta, PodSpec, TemplateMeta, VolumeClaim, slim};
+
+slim! {
+    pub struct Workload {
+        pub metadata: Meta,
+        pub spec: WorkloadSpec,
+    }
+
+    pub struct WorkloadSpec {
+        pub replicas: Option<u32>,
+        pub parallelism: Option<u32>,
+        pub template: PodTemplate,
+        pub job_template: Option<Box<JobTemplate>>,
+        pub volume_claim_templates: Vec<VolumeClaim>,
+    }
+
+    pub struct JobTemplate {
+        pub spec: WorkloadSpec,
+    }
+
+    pub struct PodTemplate {
+        pub metadata: TemplateMeta,
+        pub spec: ArcIntern<PodSpec>,
+    }
+}
+
+impl WorkloadSpec {
+    /// The spec that holds the pod template, which a CronJob keeps one level down.
+    fn inner(&self) -> &Self {
+        self.job_template.as_ref().map_or(self, |job| &job.spec)
+    }
+
+    pub fn pod_template(&self) -> &PodTemplate {
+        &self.inner().template
+    }
+
+    pub fn pod_template_mut(&mut self) -> &mut PodTemplate {
+        match &mut self.job_template {
+            Some(job) => &mut job.spec.template,
+            None => &mut self.template,
+        }
+    }
+
+    pub fn wanted_pods(&self) -> u32 {
+        self.replicas.or(self.inner().parallelism).unwrap_or(1)
+    }
+}
