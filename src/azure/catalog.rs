@@ -1,0 +1,263 @@
+//! The sizes that Karpenter may choose from, indexed so that each filter is one operation on a bit set.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use fixedbitset::FixedBitSet;
+use foldhash::HashMap;
+
+use super::size::LabelValue;
+use super::{AMD_GPU, AzureData, NVIDIA_GPU, Size, Sku, built_in};
+use crate::name::Name;
+use crate::scheduling::{CPU, MEMORY, Quantity, Requirement, keys};
+
+/// Positions in `Catalog::sizes`, so the first member is the smallest size.
+pub type SizeSet = FixedBitSet;
+
+/// One bit for each entry of `Catalog::offerings`.
+pub type Offerings = u32;
+
+/// A way to buy a VM.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Offering {
+    pub zone: Name,
+    pub spot: bool,
+}
+
+impl Offering {
+    pub fn capacity_type(&self) -> &'static str {
+        if self.spot { "spot" } else { "on-demand" }
+    }
+
+    /// The value of one of `keys::OF_OFFERINGS`.
+    pub fn label(&self, key: &str) -> &str {
+        match key {
+            keys::ZONE => &self.zone,
+            keys::CAPACITY_TYPE => self.capacity_type(),
+            keys::PLACEMENT_SCOPE if self.zone == keys::NO_ZONE => "regional",
+            keys::PLACEMENT_SCOPE => "zonal",
+            _ if self.spot => "spot",
+            _ => "regular",
+        }
+    }
+}
+
+/// Pods must fit a size's allocatable resources; limits count its capacity.
+#[derive(Clone, Copy)]
+pub enum Measure {
+    Allocatable,
+    Capacity,
+}
+
+#[derive(Default)]
+struct LabelIndex {
+    by_value: BTreeMap<String, SizeSet>,
+    present: SizeSet,
+    absent: SizeSet,
+    unknown: SizeSet,
+}
+
+/// Distinct amounts in rising order, each with the sizes that have at least that much.
+struct Ladder(Vec<(Quantity, SizeSet)>);
+
+impl Ladder {
+    fn new(sizes: &[Size], amount: impl Fn(&Size) -> Quantity) -> Self {
+        let mut ranked: Vec<(Quantity, usize)> = sizes.iter().map(amount).zip(0..).collect();
+        ranked.sort_unstable();
+        let mut remaining = SizeSet::with_capacity(sizes.len());
+        remaining.insert_range(..);
+        let rungs = ranked.chunk_by(|a, b| a.0 == b.0).map(|equal| {
+            let rung = (equal[0].0, remaining.clone());
+            equal.iter().for_each(|(_, index)| remaining.remove(*index));
+            rung
+        });
+        Self(rungs.collect())
+    }
+
+    fn at_least(&self, amount: Quantity) -> Option<&SizeSet> {
+        self.0.get(self.0.partition_point(|(rung, _)| *rung < amount)).map(|(_, sizes)| sizes)
+    }
+}
+
+pub struct Catalog {
+    /// Smallest first.
+    pub sizes: Vec<Size>,
+    pub region: Option<Name>,
+    pub offerings: Vec<Offering>,
+    /// The sizes that Azure's SKU list offers in the region, if we have that list.
+    pub listed: Option<SizeSet>,
+    /// For each offering, the sizes that are sold that way. Without a SKU list, all of them.
+    pub offered: Vec<SizeSet>,
+    pub none: SizeSet,
+    pub all: SizeSet,
+    positions: HashMap<Name, usize>,
+    labels: HashMap<&'static str, LabelIndex>,
+    ladders: Vec<(&'static str, [Ladder; 2])>,
+}
+
+impl Catalog {
+    /// `shown` are the sizes that the cluster's nodes have shown, and `zones` the zones of those nodes.
+    pub fn new(azure: &AzureData, shown: &BTreeMap<Name, Size>, region: Option<Name>, zones: BTreeSet<Name>) -> Self {
+        let in_region = |sku: &&Sku| region.as_ref().is_none_or(|region| sku.location == *region);
+        let skus: HashMap<&Name, &Sku> = azure.skus.iter().filter(in_region).map(|sku| (&sku.size.name, sku)).collect();
+        let sizes = merge_sizes(shown, &skus);
+        let select = |keep: &dyn Fn(&Size) -> bool| select(&sizes, keep);
+        let sku_of = |size: &Size| skus.get(&size.name).filter(|sku| !sku.restricted);
+
+        let offerings: Vec<Offering> = zones_of(region.as_ref(), zones, &skus)
+            .flat_map(|zone| [false, true].map(|spot| Offering { zone: zone.clone(), spot }))
+            .collect();
+        let is_sold = |size: &Size, offering: &Offering| {
+            let number = offering.zone.rsplit('-').next().unwrap_or_default();
+            let in_zone = |sku: &Sku| offering.zone == keys::NO_ZONE || sku.zones.iter().any(|zone| zone == number);
+            skus.is_empty() || sku_of(size).is_some_and(|sku| in_zone(sku) && (sku.spot || !offering.spot))
+        };
+        let ladders = [CPU, MEMORY, NVIDIA_GPU, AMD_GPU].map(|resource| {
+            let ladder = |measure| Ladder::new(&sizes, |size| Self::amount(size, resource, measure));
+            (resource, [ladder(Measure::Allocatable), ladder(Measure::Capacity)])
+        });
+        Self {
+            listed: (!skus.is_empty()).then(|| select(&|size| sku_of(size).is_some())),
+            offered: offerings.iter().map(|offering| select(&|size| is_sold(size, offering))).collect(),
+            none: select(&|_| false),
+            all: select(&|_| true),
+            positions: sizes.iter().map(|size| size.name.clone()).zip(0..).collect(),
+            labels: index_labels(&sizes),
+            ladders: ladders.into(),
+            offerings,
+            region,
+            sizes,
+        }
+    }
+
+    /// A size's amount of a resource that no node class changes; zero for any other.
+    pub fn amount(size: &Size, resource: &str, measure: Measure) -> Quantity {
+        match (resource, measure) {
+            (CPU, Measure::Allocatable) => size.allocatable_cpu(),
+            (CPU, Measure::Capacity) => Quantity::whole(size.vcpus.into()),
+            (MEMORY, Measure::Allocatable) => size.allocatable_memory(),
+            (MEMORY, Measure::Capacity) => size.memory_capacity(),
+            _ => Quantity::whole(size.gpus_of(resource).into()),
+        }
+    }
+
+    /// The sizes whose `amount` is at least this positive quantity.
+    pub fn at_least(&self, resource: &str, measure: Measure, amount: Quantity) -> &SizeSet {
+        let ladders = self.ladders.iter().find(|(name, _)| *name == resource);
+        ladders.and_then(|(_, ladders)| ladders[measure as usize].at_least(amount)).unwrap_or(&self.none)
+    }
+
+    pub fn select(&self, keep: impl Fn(&Size) -> bool) -> SizeSet {
+        select(&self.sizes, &keep)
+    }
+
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.positions.get(name).copied()
+    }
+
+    pub fn size(&self, name: &str) -> Option<&Size> {
+        self.position(name).map(|index| &self.sizes[index])
+    }
+
+    pub fn members<'a>(&'a self, set: &'a SizeSet) -> impl DoubleEndedIterator<Item = &'a Size> {
+        set.ones().map(|index| &self.sizes[index])
+    }
+
+    /// The sizes that meet a requirement, or may. `None` if the label does not depend on the size.
+    pub fn matching(&self, key: &str, requirement: &Requirement) -> Option<SizeSet> {
+        let index = self.labels.get(key)?;
+        let named = || requirement.named().iter().filter_map(|value| index.by_value.get(value.as_str()));
+        let mut sizes = index.unknown.clone();
+        if requirement.listed().is_some() {
+            named().for_each(|set| sizes.union_with(set));
+        } else if requirement.is_bounded() {
+            let allowed = index.by_value.iter().filter(|(value, _)| requirement.allows(value));
+            allowed.for_each(|(_, set)| sizes.union_with(set));
+        } else {
+            sizes.union_with(&index.present);
+            named().for_each(|set| sizes.difference_with(set));
+        }
+        if requirement.allows_absence() {
+            sizes.union_with(&index.absent);
+        }
+        Some(sizes)
+    }
+
+    /// The values that these sizes have for a label. `None` if the label does not depend on the size.
+    pub fn values<'a>(&'a self, key: &str, sizes: &'a SizeSet) -> Option<impl Iterator<Item = &'a str> + use<'a>> {
+        let by_value = &self.labels.get(key)?.by_value;
+        Some(by_value.iter().filter(|(_, set)| !set.is_disjoint(sizes)).map(|(value, _)| value.as_str()))
+    }
+
+    /// Whether we do not know this label's value for any of these sizes.
+    pub fn is_guessing(&self, key: &str, sizes: &SizeSet) -> bool {
+        key == keys::ULTRA_SSD || self.labels.get(key).is_some_and(|index| sizes.is_subset(&index.unknown))
+    }
+
+    pub fn offerings_where(&self, keep: impl Fn(&Offering) -> bool) -> Offerings {
+        self.offerings.iter().enumerate().filter(|(_, offering)| keep(offering)).map(|(bit, _)| 1 << bit).sum()
+    }
+
+    pub fn offerings_in(&self, set: Offerings) -> impl Iterator<Item = (usize, &Offering)> {
+        self.offerings.iter().enumerate().filter(move |(bit, _)| set >> bit & 1 == 1)
+    }
+}
+
+fn select(sizes: &[Size], keep: &dyn Fn(&Size) -> bool) -> SizeSet {
+    let mut set = SizeSet::with_capacity(sizes.len());
+    set.extend((0..sizes.len()).filter(|index| keep(&sizes[*index])));
+    set
+}
+
+/// Azure's figures win over the built-in ones, and nodes add what neither has.
+fn merge_sizes(shown: &BTreeMap<Name, Size>, skus: &HashMap<&Name, &Sku>) -> Vec<Size> {
+    let published = built_in().iter().chain(skus.values().map(|sku| &sku.size));
+    let mut by_name: HashMap<Name, Size> = published.map(|size| (size.name.clone(), size.clone())).collect();
+    for seen in shown.values() {
+        let size = by_name.entry(seen.name.clone()).or_insert_with(|| seen.clone());
+        size.reported_allocatable_memory = seen.reported_allocatable_memory;
+        size.accelerated_networking = size.accelerated_networking.or(seen.accelerated_networking);
+        size.ephemeral_os_gb = size.ephemeral_os_gb.or(seen.ephemeral_os_gb);
+    }
+    let mut sizes: Vec<Size> = by_name.into_values().filter(Size::suits_karpenter).collect();
+    sizes.sort_unstable_by(|a, b| (a.vcpus, a.memory_mib, &a.name).cmp(&(b.vcpus, b.memory_mib, &b.name)));
+    sizes
+}
+
+/// Without a SKU list the region is taken to have three zones, beside any that its nodes are in.
+fn zones_of(
+    region: Option<&Name>,
+    mut zones: BTreeSet<Name>,
+    skus: &HashMap<&Name, &Sku>,
+) -> impl Iterator<Item = Name> + use<> {
+    let listed = skus.values().flat_map(|sku| sku.zones.iter().chain(&sku.restricted_zones)).map(Name::as_str);
+    let numbers: BTreeSet<&str> = if skus.is_empty() { ["1", "2", "3"].into() } else { listed.collect() };
+    zones.extend(
+        region.into_iter().flat_map(|region| numbers.iter().map(move |number| format!("{region}-{number}").into())),
+    );
+    zones.remove(keys::NO_ZONE);
+    zones.into_iter().take(Offerings::BITS as usize / 2 - 1).chain([keys::NO_ZONE.into()])
+}
+
+fn index_labels(sizes: &[Size]) -> HashMap<&'static str, LabelIndex> {
+    let empty = SizeSet::with_capacity(sizes.len());
+    let mut labels: HashMap<&'static str, LabelIndex> = HashMap::default();
+    for (position, size) in sizes.iter().enumerate() {
+        for (key, value) in size.labels() {
+            let index = labels.entry(key).or_insert_with(|| LabelIndex {
+                present: empty.clone(),
+                absent: empty.clone(),
+                unknown: empty.clone(),
+                ..LabelIndex::default()
+            });
+            match value {
+                LabelValue::Is(value) => {
+                    index.by_value.entry(value).or_insert_with(|| empty.clone()).insert(position);
+                    index.present.insert(position);
+                }
+                LabelValue::Absent => index.absent.insert(position),
+                LabelValue::Unknown => index.unknown.insert(position),
+            }
+        }
+    }
+    labels
+}

@@ -1,0 +1,110 @@
+//! The model that every source fills and every diagnosis reads.
+
+mod events;
+mod failure;
+mod memory;
+mod pending;
+mod placements;
+mod update;
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use internment::ArcIntern;
+use jiff::Timestamp;
+
+pub use events::{Events, Note};
+pub use failure::{Failure, Origin};
+pub use memory::{Memory, WorkloadClock};
+pub use pending::{PendingPod, WorkloadId};
+pub use placements::{Footprint, Load, Placements};
+pub use update::Change;
+
+use crate::azure::AzureData;
+use crate::messages::autoscaler;
+use crate::name::{Message, Name};
+use crate::objects::{
+    CsiNode, Key, Kind, Node, NodeClaim, NodeClass, NodeOverlay, NodePool, PersistentVolume, StorageClass, VolumeClaim,
+    Workload,
+};
+use crate::scheduling::{Labels, Resources};
+
+/// How far a kind's objects can be trusted to be all there are.
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+pub enum Sight {
+    Complete,
+    /// The cluster does not serve the kind, so it has none.
+    NotInstalled,
+    /// The files hold none, which may only mean that none were saved.
+    #[default]
+    NotSaved,
+    Unreadable(Message),
+}
+
+pub struct KnownNode {
+    pub node: Node,
+    pub allocatable: Resources,
+}
+
+/// A Karpenter node that was removed, kept because an unusable node is consolidated away within seconds.
+pub struct DepartedNode {
+    pub known: KnownNode,
+    pub daemons: Load,
+    pub at: Timestamp,
+}
+
+#[derive(Default)]
+pub struct Cluster {
+    pub pending: BTreeMap<Key, PendingPod>,
+    pub placed: Placements,
+    pub nodes: BTreeMap<Name, KnownNode>,
+    pub departed_nodes: Vec<DepartedNode>,
+    pub namespaces: BTreeMap<Name, ArcIntern<Labels>>,
+    pub workloads: BTreeMap<(Kind, Key), Workload>,
+    pub volume_claims: HashMap<Key, VolumeClaim>,
+    pub volumes: HashMap<Name, PersistentVolume>,
+    pub storage_classes: BTreeMap<Name, StorageClass>,
+    pub csi_nodes: HashMap<Name, CsiNode>,
+    pub node_pools: BTreeMap<Name, NodePool>,
+    pub node_claims: BTreeMap<Name, NodeClaim>,
+    /// Recently deleted claims, for the events that arrive after them.
+    pub departed_claims: Vec<NodeClaim>,
+    pub node_classes: BTreeMap<Name, NodeClass>,
+    pub overlays: BTreeMap<Name, NodeOverlay>,
+    pub autoscaler: Option<autoscaler::Status>,
+    pub events: Events,
+    pub azure: AzureData,
+    pub memory: Memory,
+    pub sight: BTreeMap<Kind, Sight>,
+    /// Whether the objects came from files that may hold only part of the cluster.
+    pub from_files: bool,
+    /// When a NodePool or node class was last seen to change. Older events speak of an older configuration.
+    pub edited_at: Option<Timestamp>,
+}
+
+impl Cluster {
+    pub fn sight_of(&self, kind: Kind) -> &Sight {
+        self.sight.get(&kind).unwrap_or(&Sight::NotSaved)
+    }
+
+    /// Whether an object of this kind that we do not hold surely does not exist.
+    pub fn sees_all(&self, kind: Kind) -> bool {
+        matches!(self.sight_of(kind), Sight::Complete | Sight::NotInstalled)
+    }
+
+    pub fn has_karpenter(&self) -> bool {
+        [Kind::NodePool, Kind::NodeClass, Kind::NodeClaim].iter().any(|kind| *self.sight_of(*kind) == Sight::Complete)
+            || self.nodes.values().any(|known| known.node.node_pool().is_some())
+            || !self.node_pools.is_empty()
+    }
+
+    pub fn workloads_of(&self, kind: Kind) -> impl Iterator<Item = &Workload> {
+        let from_first = self.workloads.range((kind, Key::default())..);
+        from_first.take_while(move |((found, _), _)| *found == kind).map(|(_, workload)| workload)
+    }
+
+    /// A claim, whether it still exists or was deleted lately.
+    pub fn any_claim(&self, name: &Name) -> Option<&NodeClaim> {
+        self.node_claims.get(name).or_else(|| self.departed_claims.iter().find(|claim| claim.name() == name))
+    }
+}
