@@ -1,0 +1,124 @@
+//! Every pool's and every node's verdict on one shape of pod, and which pool the pod was meant for.
+
+use std::rc::Rc;
+
+use super::cause::{Cause, Causes, PoolId, Scene, distance};
+use super::demand::Demand;
+use super::karpenter::Choice;
+use super::nodes::{self, Faults};
+use super::{World, agent, causes, karpenter};
+use crate::name::Name;
+
+/// One pool's verdict.
+pub struct Fit {
+    pub pool: PoolId,
+    /// What the configuration puts in the way, for the OR-ed term that comes nearest. The deciding one is first.
+    pub blockers: Causes,
+    /// The other terms' blockers.
+    pub further: Causes,
+    /// What keeps a suitable node from being added: Azure, or an agent pool that cannot grow.
+    pub shortage: Option<Rc<dyn Cause>>,
+    /// The sizes and offerings that would do, on a NodePool.
+    pub choices: Vec<Choice>,
+    /// The zones where a new node would hold the pod, on an agent pool.
+    pub zones: Vec<Name>,
+    /// We do not know this pool's sizes or shape.
+    pub opaque: bool,
+}
+
+impl Fit {
+    pub fn new(pool: PoolId, blockers: Causes) -> Self {
+        Self {
+            pool,
+            blockers,
+            further: Vec::new(),
+            shortage: None,
+            choices: Vec::new(),
+            zones: Vec::new(),
+            opaque: false,
+        }
+    }
+
+    pub fn causes(&self) -> impl Iterator<Item = &Rc<dyn Cause>> {
+        self.blockers.iter().chain(&self.shortage)
+    }
+
+    pub fn is_clear(&self) -> bool {
+        self.causes().next().is_none()
+    }
+
+    pub fn is_unsure(&self) -> bool {
+        (self.opaque || !self.blockers.is_empty()) && self.blockers.iter().all(|blocker| !blocker.is_certain())
+    }
+
+    pub fn admits(&self) -> bool {
+        self.blockers.iter().all(|blocker| blocker.distance() < distance::NOT_ADMITTED)
+    }
+
+    pub fn distance(&self) -> u32 {
+        self.causes().map(|cause| cause.distance()).sum()
+    }
+}
+
+pub struct Assessment {
+    pub demand: Demand,
+    /// What is wrong with the pod itself, whatever the pool.
+    pub defect: Option<Rc<dyn Cause>>,
+    /// Closest first.
+    pub fits: Vec<Fit>,
+    /// For each of `World::nodes`.
+    pub node_faults: Vec<Faults>,
+}
+
+impl Assessment {
+    pub fn new(world: &World, demand: Demand) -> Self {
+        let node_faults: Vec<Faults> =
+            world.nodes.iter().map(|view| nodes::faults(world, &demand, &view.place())).collect();
+        let karpenter::Outcome { mut fits, chosen, misreading } = karpenter::simulate(world, &demand);
+        let selects_a_node_pool = fits
+            .iter()
+            .any(|fit| !fit.blockers.iter().any(|blocker| causes::labels::is_about_labels(blocker.reason())));
+        let pinned = world.has_karpenter
+            && (demand.insists_on(crate::scheduling::keys::names_agent_pool).is_some()
+                || (!fits.is_empty() && !selects_a_node_pool));
+        fits.extend(
+            (0..world.agent_pools.len()).map(|position| agent::fit(world, &demand, position, &node_faults, pinned)),
+        );
+
+        let tolerations = &demand.spec().tolerations;
+        fits.sort_by_cached_key(|fit| {
+            let taints = match fit.pool {
+                PoolId::Karpenter(position) => world.node_pools[position].taints(),
+                PoolId::Agent(position) => &world.agent_pools[position].taints,
+            };
+            let is_aimed = taints.iter().any(|taint| {
+                !taint.reserves_for_system()
+                    && tolerations.iter().any(|own| own.key == taint.key && own.tolerates(taint))
+            });
+            let distance =
+                fit.distance().saturating_sub(if is_aimed && !fit.admits() { distance::AIMED_TOLERATION } else { 0 });
+            let tier = match fit.pool {
+                _ if Some(fit.pool) == chosen => 0,
+                // It may be the very pool that the pod wants, but a known pool that admits the pod explains more.
+                PoolId::Agent(_) if fit.opaque && fit.blockers.is_empty() => 2,
+                _ if fit.admits() => 1,
+                _ => 3,
+            };
+            (tier, distance, !is_aimed, taints.iter().any(|taint| taint.reserves_for_system()), fit.pool)
+        });
+        let defect = causes::pod::contradiction(&demand).or(misreading);
+        Self { demand, defect, fits, node_faults }
+    }
+
+    pub fn scene<'a>(&'a self, world: &'a World<'a>, pool: Option<PoolId>) -> Scene<'a> {
+        Scene { world, demand: &self.demand, pool }
+    }
+
+    pub fn fit(&self, pool: PoolId) -> Option<&Fit> {
+        self.fits.iter().find(|fit| fit.pool == pool)
+    }
+
+    pub fn fitting_node(&self) -> Option<usize> {
+        self.node_faults.iter().position(|faults| *faults == Faults::NONE)
+    }
+}

@@ -1,0 +1,149 @@
+//! One try of one pod on one NodePool. Karpenter stops at the first failing step; this goes on and keeps them all.
+
+use std::rc::Rc;
+
+use super::model::NodePoolModel;
+use super::sizing;
+use crate::azure::{Offerings, SizeSet};
+use crate::diagnose::World;
+use crate::diagnose::cause::Causes;
+use crate::diagnose::causes::labels::{Conflict, Pinned, Undefined, Untolerated};
+use crate::diagnose::causes::storage::VolumeElsewhere;
+use crate::diagnose::causes::topology::RuleUnmet;
+use crate::diagnose::demand::Demand;
+use crate::name::Name;
+use crate::scheduling::{Requirement, Requirements, keys};
+
+/// Any of these sizes, bought in any of these ways, would hold the pod.
+#[derive(Clone)]
+pub struct Choice {
+    pub sizes: SizeSet,
+    pub offerings: Offerings,
+}
+
+/// One stage of Karpenter's relaxation.
+pub struct Attempt<'a> {
+    pub term: usize,
+    /// The term, with a preference if one is still held.
+    pub requirements: &'a Requirements,
+    /// Positions in `Topology::rules` of the preferences still held.
+    pub soft_rules: &'a [usize],
+    pub tolerates_preferences: bool,
+}
+
+/// The pool's requirements on the keys that the pod has narrowed.
+#[derive(Clone)]
+pub struct Narrowed<'a> {
+    pool: &'a NodePoolModel,
+    pub changed: Requirements,
+}
+
+impl Narrowed<'_> {
+    pub fn get(&self, key: &str) -> Option<&Requirement> {
+        self.changed.get(key).or_else(|| self.pool.requirements.get(key))
+    }
+
+    fn accepts(&self, key: &str, wanted: &Requirement) -> bool {
+        self.get(key).map_or_else(|| wanted.allows_absence() || self.pool.is_supplied(key), |own| own.overlaps(wanted))
+    }
+
+    fn accepts_all(&self, wanted: &Requirements) -> bool {
+        wanted.iter().all(|(key, wanted)| self.accepts(key, wanted))
+    }
+
+    fn narrow(&mut self, key: &Name, wanted: &Requirement) {
+        if let Some(own) = self.pool.requirements.get(key).filter(|_| self.changed.get(key).is_none()) {
+            self.changed.add(key, own);
+        }
+        self.changed.add(key, wanted);
+    }
+}
+
+pub struct Tried {
+    pub blockers: Causes,
+    pub choices: Vec<Choice>,
+}
+
+impl Tried {
+    pub fn distance(&self) -> u32 {
+        self.blockers.iter().map(|blocker| blocker.distance()).sum()
+    }
+}
+
+pub fn try_pool(world: &World, demand: &Demand, pool: &NodePoolModel, attempt: &Attempt) -> Tried {
+    let mut blockers: Causes = Vec::new();
+    let tolerations = &demand.spec().tolerations;
+    let waived = |taint: &&crate::scheduling::Taint| {
+        taint.is_tolerated(tolerations) || (attempt.tolerates_preferences && taint.is_preference())
+    };
+    for taint in pool.taints().iter().filter(|taint| !waived(taint)) {
+        blockers.push(Rc::new(Untolerated::new(taint, tolerations)));
+    }
+    let mut narrowed = Narrowed { pool, changed: Requirements::default() };
+    for (key, wanted) in attempt.requirements.iter() {
+        match narrowed.get(key) {
+            _ if narrowed.accepts(key, wanted) => narrowed.narrow(key, wanted),
+            Some(offered) => blockers.push(Rc::new(Conflict::new(key, wanted, offered.clone()))),
+            None if keys::names_agent_pool(key) => {
+                blockers.push(Rc::new(Pinned { key: key.clone(), wanted: wanted.clone() }))
+            }
+            None => {
+                let defined = pool.requirements.iter().map(|(key, _)| key.as_str()).chain(keys::WELL_KNOWN);
+                blockers.push(Rc::new(Undefined::new(key, wanted, defined)));
+            }
+        }
+    }
+    blockers.sort_by_key(|blocker| blocker.distance() == crate::diagnose::cause::distance::RESERVED_FOR_SYSTEM);
+
+    let reachable = |volumes: &&Requirements| {
+        narrowed.accepts_all(volumes) && !volumes.get(keys::HOSTNAME).is_some_and(|host| !host.allows_absence())
+    };
+    let mut tries: Vec<Tried> = Vec::new();
+    for volumes in demand.volumes.alternatives.iter().filter(reachable) {
+        let mut narrowed = narrowed.clone();
+        volumes.iter().for_each(|(key, wanted)| narrowed.narrow(key, wanted));
+        tries.push(place_and_size(world, demand, attempt, narrowed));
+    }
+    if tries.is_empty() {
+        let needs = &demand.volumes.needs;
+        let need =
+            needs.iter().find(|need| !need.alternatives().iter().any(|volumes| reachable(&volumes))).or(needs.first());
+        let zones = world.catalog.offerings_in(pool.offerings).map(|(_, offering)| offering.zone.clone());
+        blockers.extend(need.map(|need| Rc::new(VolumeElsewhere::new(need, zones)) as _));
+        tries.push(place_and_size(world, demand, attempt, narrowed));
+    }
+    tries.sort_by_key(Tried::distance);
+    let choices =
+        tries.iter().filter(|tried| tried.blockers.is_empty()).flat_map(|tried| tried.choices.clone()).collect();
+    let mut nearest = tries.swap_remove(0);
+    blockers.append(&mut nearest.blockers);
+
+    // A pool that Karpenter skips is the answer for a pod that it admits, and beside the point for any other.
+    if let Some(fault) = &pool.fault {
+        let admitting =
+            blockers.iter().position(|blocker| blocker.distance() < crate::diagnose::cause::distance::NOT_ADMITTED);
+        blockers.insert(admitting.unwrap_or(blockers.len()), fault.clone());
+    }
+    Tried { blockers, choices }
+}
+
+fn place_and_size(world: &World, demand: &Demand, attempt: &Attempt, before: Narrowed) -> Tried {
+    let mut blockers: Causes = Vec::new();
+    let mut narrowed = before.clone();
+    let rules = demand.topology.rules.iter().enumerate();
+    for (position, rule) in
+        rules.filter(|(position, rule)| rule.preference.is_none() || attempt.soft_rules.contains(position))
+    {
+        let by_pod = demand.terms[attempt.term].get(&rule.key);
+        let Some(domains) = rule.karpenter_choice(attempt.term, by_pod, before.get(&rule.key)) else { continue };
+        let (key, domains) = (Name::from(keys::canonical(&rule.key)), Requirement::one_of(domains));
+        if !domains.is_empty() && narrowed.accepts(&key, &domains) {
+            narrowed.narrow(&key, &domains);
+        } else {
+            blockers.push(Rc::new(RuleUnmet::on_node_pool(rule, position, attempt.term, narrowed.get(&key))));
+        }
+    }
+    let pool = narrowed.pool;
+    let choice = sizing::choose(world, demand, pool, attempt.requirements, &narrowed, &mut blockers);
+    Tried { blockers, choices: choice.into_iter().collect() }
+}

@@ -1,0 +1,358 @@
+//! Spread and pod (anti-)affinity. kube-scheduler and Karpenter count the same rule differently, so each rule keeps
+//! both counts.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+
+use super::World;
+use super::demand::Shape;
+use super::world::NodeView;
+use crate::cluster::Footprint;
+use crate::name::Name;
+use crate::objects::{PodAffinityTerm, SpreadConstraint};
+use crate::scheduling::{LabelSelector, Labels, Operator, Requirement, Requirements, keys};
+
+/// In the order in which Karpenter gives up preferences.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum RuleKind {
+    Affinity,
+    AntiAffinity,
+    Spread {
+        max_skew: u32,
+        min_domains: u32,
+        honors_taints: bool,
+    },
+    /// Another pod's anti-affinity selects this one.
+    Repelled,
+}
+
+pub struct Rule {
+    pub kind: RuleKind,
+    pub key: Name,
+    /// Its place in the pod's list of such rules.
+    pub position: usize,
+    /// The weight of a mere preference.
+    pub preference: Option<i32>,
+    pub selector: Option<LabelSelector>,
+    pub selects_self: bool,
+    /// Matching pods in each domain that kube-scheduler knows.
+    pub counts: HashMap<Name, u32>,
+    /// The count that skew is measured from.
+    pub floor: u32,
+    /// Karpenter's counts for each OR-ed term, with the empty domains that its pools could reach.
+    karpenter_counts: Vec<BTreeMap<Name, u32>>,
+}
+
+#[derive(Default)]
+pub struct Topology {
+    pub rules: Vec<Rule>,
+    /// No pod matches the affinity terms and this one matches them all, so it may start the group anywhere.
+    starts_group: bool,
+}
+
+fn matches(selector: &Option<LabelSelector>, labels: &Labels) -> bool {
+    selector.as_ref().is_some_and(|selector| selector.matches(labels))
+}
+
+/// A term with its namespaces and `matchLabelKeys` resolved against the pod that owns it.
+struct Term<'a> {
+    term: &'a PodAffinityTerm,
+    owner_namespace: &'a Name,
+    selector: Option<LabelSelector>,
+}
+
+impl<'a> Term<'a> {
+    fn new(term: &'a PodAffinityTerm, owner_namespace: &'a Name, owner_labels: &Labels) -> Self {
+        let mut selector = term.label_selector.clone();
+        if let Some(selector) = &mut selector {
+            selector.refine(&term.match_label_keys, Operator::In, owner_labels);
+            selector.refine(&term.mismatch_label_keys, Operator::NotIn, owner_labels);
+        }
+        Self { term, owner_namespace, selector }
+    }
+
+    fn covers(term: &PodAffinityTerm, owner_namespace: &Name, world: &World, namespace: &Name) -> bool {
+        let by_name = || Labels::from([("kubernetes.io/metadata.name".into(), namespace.clone())]);
+        match &term.namespace_selector {
+            _ if term.namespaces.contains(namespace) => true,
+            None => term.namespaces.is_empty() && namespace == owner_namespace,
+            Some(selector) => match world.cluster.namespaces.get(namespace) {
+                Some(labels) => selector.matches(labels),
+                None => selector.matches(&by_name()),
+            },
+        }
+    }
+
+    fn selects(&self, world: &World, namespace: &Name, labels: &Labels) -> bool {
+        matches(&self.selector, labels) && Self::covers(self.term, self.owner_namespace, world, namespace)
+    }
+
+    fn selected<'w>(&'w self, world: &'w World) -> impl Iterator<Item = (&'w Footprint, &'w [Name])> {
+        let placed = &world.cluster.placed;
+        let namespaces =
+            placed.namespaces().filter(|namespace| Self::covers(self.term, self.owner_namespace, world, namespace));
+        namespaces
+            .flat_map(|namespace| placed.in_namespace(namespace))
+            .filter(|(pod, _)| matches(&self.selector, &pod.labels))
+    }
+}
+
+/// Adds one to the domain of each named node that passes `counts`.
+fn tally<'a>(
+    world: &World,
+    key: &Name,
+    nodes: impl Iterator<Item = &'a Name>,
+    counts: impl Fn(&NodeView) -> bool,
+) -> HashMap<Name, u32> {
+    let mut tally = HashMap::default();
+    for view in nodes.filter_map(|name| world.node(name)).filter(|view| counts(view)) {
+        if let Some(domain) = view.node.metadata.label(key) {
+            *tally.entry(domain.clone()).or_default() += 1;
+        }
+    }
+    tally
+}
+
+/// Adds the domains of the nodes that pass `counts`, and returns the whole.
+fn with_empty_domains(
+    mut tally: HashMap<Name, u32>,
+    world: &World,
+    key: &Name,
+    counts: impl Fn(&NodeView) -> bool,
+) -> HashMap<Name, u32> {
+    for view in world.nodes.iter() {
+        if let Some(domain) =
+            view.node.metadata.label(key).filter(|domain| !tally.contains_key(*domain) && counts(view))
+        {
+            tally.insert(domain.clone(), 0);
+        }
+    }
+    tally
+}
+
+/// Karpenter's domains: those counted, those of nodes, and those that any usable NodePool could launch into.
+fn karpenter_domains(
+    world: &World,
+    shape: &Shape,
+    rule: &Rule,
+    tally: HashMap<Name, u32>,
+    counts: impl Fn(&NodeView) -> bool,
+) -> BTreeMap<Name, u32> {
+    if rule.key == keys::HOSTNAME || world.node_pools.is_empty() {
+        // A new node is a domain of its own, so all that matters is whether any pod matches.
+        return tally.into_iter().take(1).collect();
+    }
+    let mut domains: BTreeMap<Name, u32> = with_empty_domains(tally, world, &rule.key, counts).into_iter().collect();
+    let ignores_taints = matches!(rule.kind, RuleKind::Spread { honors_taints: false, .. } | RuleKind::Repelled);
+    let tolerated = |pool: &super::karpenter::NodePoolModel| {
+        pool.taints().iter().all(|taint| taint.is_tolerated(&shape.spec.tolerations))
+    };
+    for pool in world.node_pools.iter().filter(|pool| pool.fault.is_none() && (ignores_taints || tolerated(pool))) {
+        pool.domains(world, &rule.key).into_iter().for_each(|domain| _ = domains.entry(domain).or_default());
+    }
+    domains
+}
+
+impl Topology {
+    pub fn new(world: &World, shape: &Shape, terms: &[Requirements]) -> Self {
+        let mut topology = Self::default();
+        for (position, constraint) in shape.spec.topology_spread_constraints.iter().enumerate() {
+            topology.rules.push(Rule::spread(world, shape, terms, constraint, position));
+        }
+        topology.add_affinities(world, shape);
+        topology.add_repellers(world, shape);
+        topology
+    }
+
+    fn add_affinities(&mut self, world: &World, shape: &Shape) {
+        let (affinity, namespace) = (&shape.spec.affinity, &shape.workload.namespace);
+        let required: Vec<Term> =
+            affinity.pod_affinity.required.iter().map(|term| Term::new(term, namespace, &shape.labels)).collect();
+        for (kind, rules) in
+            [(RuleKind::Affinity, &affinity.pod_affinity), (RuleKind::AntiAffinity, &affinity.pod_anti_affinity)]
+        {
+            let hard = rules.required.iter().map(|term| (term, None));
+            let soft = rules.preferred.iter().map(|term| (&term.pod_affinity_term, Some(term.weight)));
+            for (position, (term, preference)) in hard.chain(soft).enumerate() {
+                let term = Term::new(term, namespace, &shape.labels);
+                let count = |keep: &dyn Fn(&Footprint) -> bool| {
+                    let nodes = term.selected(world).filter(|(pod, _)| keep(pod)).flat_map(|(_, nodes)| nodes);
+                    tally(world, &term.term.topology_key, nodes, |_| true)
+                };
+                // For kube-scheduler a pod counts towards affinity only if it matches every term.
+                let matches_all =
+                    |pod: &Footprint| required.iter().all(|term| term.selects(world, &pod.namespace, &pod.labels));
+                let mut rule = Rule {
+                    selects_self: term.selects(world, namespace, &shape.labels),
+                    selector: term.selector.clone(),
+                    counts: count(&|pod| kind != RuleKind::Affinity || matches_all(pod)),
+                    preference,
+                    ..Rule::blank(kind, &term.term.topology_key, position)
+                };
+                rule.karpenter_counts =
+                    vec![karpenter_domains(world, shape, &rule, count(&|pod| !pod.terminating), |_| true)];
+                self.rules.push(rule);
+            }
+        }
+        let starts_group = self
+            .hard_rules()
+            .filter(|rule| rule.kind == RuleKind::Affinity)
+            .all(|rule| rule.selects_self && rule.counts.is_empty());
+        self.starts_group = starts_group;
+    }
+
+    fn add_repellers(&mut self, world: &World, shape: &Shape) {
+        let mut by_key: BTreeMap<&Name, Vec<&Name>> = BTreeMap::new();
+        for (pod, nodes) in world.cluster.placed.with_anti_affinity() {
+            // The API server has already merged a running pod's `matchLabelKeys` into its selector.
+            let repels = |term: &&PodAffinityTerm| {
+                Term::covers(term, &pod.namespace, world, &shape.workload.namespace)
+                    && matches(&term.label_selector, &shape.labels)
+            };
+            pod.anti_affinity
+                .iter()
+                .filter(repels)
+                .for_each(|term| by_key.entry(&term.topology_key).or_default().extend(nodes));
+        }
+        for (key, nodes) in by_key {
+            let mut rule = Rule {
+                counts: tally(world, key, nodes.into_iter(), |_| true),
+                ..Rule::blank(RuleKind::Repelled, key, 0)
+            };
+            rule.karpenter_counts = vec![karpenter_domains(world, shape, &rule, rule.counts.clone(), |_| true)];
+            self.rules.push(rule);
+        }
+    }
+
+    pub fn hard_rules(&self) -> impl Iterator<Item = &Rule> {
+        self.rules.iter().filter(|rule| rule.preference.is_none())
+    }
+
+    /// kube-scheduler's verdict on a node in `domain`. A new node is alone under its hostname.
+    pub fn permits(&self, rule: &Rule, domain: Option<&Name>, is_new: bool) -> bool {
+        let alone = is_new && rule.key == keys::HOSTNAME;
+        let count = domain.filter(|_| !alone).and_then(|domain| rule.counts.get(domain)).copied().unwrap_or(0);
+        match rule.kind {
+            RuleKind::Spread { max_skew, .. } => {
+                domain.is_some() && count + u32::from(rule.selects_self) <= rule.floor.saturating_add(max_skew)
+            }
+            RuleKind::Affinity => domain.is_some() && (count > 0 || self.starts_group),
+            RuleKind::AntiAffinity | RuleKind::Repelled => count == 0,
+        }
+    }
+}
+
+impl Rule {
+    fn blank(kind: RuleKind, key: &Name, position: usize) -> Self {
+        let (counts, karpenter_counts) = Default::default();
+        Self {
+            kind,
+            key: key.clone(),
+            position,
+            preference: None,
+            selector: None,
+            selects_self: false,
+            counts,
+            floor: 0,
+            karpenter_counts,
+        }
+    }
+
+    fn spread(
+        world: &World,
+        shape: &Shape,
+        terms: &[Requirements],
+        constraint: &SpreadConstraint,
+        position: usize,
+    ) -> Self {
+        let (spec, key) = (&shape.spec, &constraint.topology_key);
+        let is_hard = |constraint: &SpreadConstraint| constraint.when_unsatisfiable != "ScheduleAnyway";
+        let (honors_taints, honors_affinity) =
+            (constraint.node_taints_policy == "Honor", constraint.node_affinity_policy != "Ignore");
+        let min_domains = constraint.min_domains.unwrap_or(1);
+        let mut rule =
+            Self::blank(RuleKind::Spread { max_skew: constraint.max_skew, min_domains, honors_taints }, key, position);
+        rule.preference = (!is_hard(constraint)).then_some(0);
+        rule.selector = constraint.label_selector.clone();
+        if let Some(selector) = &mut rule.selector {
+            selector.refine(&constraint.match_label_keys, Operator::In, &shape.labels);
+        }
+        rule.selects_self = matches(&rule.selector, &shape.labels);
+
+        let pods = world.cluster.placed.in_namespace(&shape.workload.namespace);
+        let hosts: Vec<&[Name]> = pods
+            .filter(|(pod, _)| !pod.terminating && matches(&rule.selector, &pod.labels))
+            .map(|(_, nodes)| nodes)
+            .collect();
+        let hosts = || hosts.iter().copied().flatten();
+        if is_hard(constraint) {
+            let eligible = |view: &NodeView| {
+                let (node, mut hard) =
+                    (view.node, spec.topology_spread_constraints.iter().filter(|other| is_hard(other)));
+                hard.all(|other| node.metadata.labels.contains_key(&other.topology_key))
+                    && (!honors_affinity || spec.selects(node.name(), &node.metadata.labels))
+                    && (!honors_taints || !node.spec.taints.iter().any(|taint| taint.repels(&spec.tolerations)))
+            };
+            // kube-scheduler counts nothing for an empty selector, although it matches every pod.
+            let counted = hosts().filter(|_| rule.selector.as_ref().is_some_and(|selector| !selector.is_empty()));
+            rule.counts = with_empty_domains(tally(world, key, counted, eligible), world, key, eligible);
+            rule.floor = floor(rule.counts.values().copied(), min_domains);
+        }
+        // Karpenter forgets each term that has failed, and with it the nodes that only that term selects.
+        for first in (0..terms.len()).filter(|_| !world.node_pools.is_empty()) {
+            let eligible = |view: &NodeView| {
+                let meets = |(key, wanted): (&Name, &Requirement)| {
+                    view.node.metadata.label(key).map_or(wanted.allows_absence(), |value| wanted.allows(value))
+                };
+                (!honors_affinity || terms[first..].iter().any(|term| term.iter().all(meets)))
+                    && (!honors_taints
+                        || view.node.spec.taints.iter().all(|taint| taint.is_tolerated(&spec.tolerations)))
+            };
+            let domains = karpenter_domains(world, shape, &rule, tally(world, key, hosts(), eligible), eligible);
+            rule.karpenter_counts.push(domains);
+        }
+        rule
+    }
+
+    pub fn karpenter_counts(&self, term: usize) -> &BTreeMap<Name, u32> {
+        static NONE: BTreeMap<Name, u32> = BTreeMap::new();
+        self.karpenter_counts.get(term).or(self.karpenter_counts.first()).unwrap_or(&NONE)
+    }
+
+    /// The domains that Karpenter would put a new node in, given what the pod and the node allow for this key.
+    /// `None` where a new node always passes; empty where none does.
+    pub fn karpenter_choice(
+        &self,
+        term: usize,
+        pod: Option<&Requirement>,
+        node: Option<&Requirement>,
+    ) -> Option<Vec<Name>> {
+        let counts = self.karpenter_counts(term);
+        let allowed_by = |requirement: Option<&Requirement>, domain: &str| {
+            requirement.is_none_or(|requirement| requirement.allows(domain))
+        };
+        let for_pod = || counts.iter().filter(|(domain, _)| allowed_by(pod, domain));
+        let reachable = || for_pod().filter(|(domain, _)| allowed_by(node, domain));
+        let starts_group = self.selects_self && for_pod().all(|(_, count)| *count == 0);
+        if self.key == keys::HOSTNAME {
+            return (self.kind == RuleKind::Affinity && !starts_group).then(Vec::new);
+        }
+        let wanted: &dyn Fn(u32) -> bool = match self.kind {
+            RuleKind::Spread { max_skew, min_domains, .. } => {
+                let ceiling = floor(for_pod().map(|(_, count)| *count), min_domains).saturating_add(max_skew);
+                let lowest = reachable().map(|(_, count)| *count).min();
+                &move |count| Some(count) == lowest && count + u32::from(self.selects_self) <= ceiling
+            }
+            RuleKind::Affinity => &|count| count > 0 || starts_group,
+            RuleKind::AntiAffinity | RuleKind::Repelled => &|count| count == 0,
+        };
+        Some(reachable().filter(|(_, count)| wanted(**count)).map(|(domain, _)| domain.clone()).collect())
+    }
+}
+
+/// The lowest count, or zero while there are fewer domains than the rule demands.
+pub fn floor(counts: impl Iterator<Item = u32>, min_domains: u32) -> u32 {
+    let (domains, lowest) = counts.fold((0, u32::MAX), |(domains, lowest), count| (domains + 1, lowest.min(count)));
+    if domains < min_domains.max(1) { 0 } else { lowest }
+}

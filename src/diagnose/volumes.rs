@@ -1,0 +1,205 @@
+//! Where a pod's volumes let it run.
+
+use std::rc::Rc;
+
+use super::cause::Cause;
+use super::causes::storage::{ClaimFault, UnusableClaim, VolumeInUse, VolumesDisagree};
+use super::demand::Shape;
+use crate::cluster::{Cluster, Load};
+use crate::name::Name;
+use crate::objects::{Key, Kind, PersistentVolume, VolumeClaim};
+use crate::scheduling::{Expression, Labels, Requirement, Requirements, keys};
+
+/// Bounds the product of several volumes' OR-ed terms.
+const MOST_ALTERNATIVES: usize = 16;
+
+/// One volume that can be used only on some nodes.
+#[derive(Clone)]
+pub struct VolumeNeed {
+    pub claim: Name,
+    /// The bound volume, or else the class whose `allowedTopologies` will restrict it.
+    pub source: VolumeSource,
+    /// OR-ed terms of AND-ed expressions.
+    pub terms: Vec<Vec<Expression>>,
+    /// Old volumes give their zones in labels, which a node without any zone label is exempt from.
+    from_labels: bool,
+}
+
+#[derive(Clone)]
+pub enum VolumeSource {
+    Bound,
+    Class(Name),
+    /// Made by hand, waiting to be matched to the claim.
+    Available,
+}
+
+impl VolumeNeed {
+    pub fn allows(&self, labels: &Labels) -> bool {
+        if !self.from_labels {
+            return self.terms.iter().any(|term| term.iter().all(|expression| expression.matches(labels)));
+        }
+        let value = |key: &str| labels.get(key).or(labels.get(keys::canonical(key)));
+        [keys::ZONE, keys::LEGACY_ZONE, keys::REGION, keys::LEGACY_REGION].iter().all(|key| !labels.contains_key(*key))
+            || self.terms.iter().flatten().all(|expression| expression.accepts(value(&expression.key)))
+    }
+
+    pub fn alternatives(&self) -> Vec<Requirements> {
+        match self.zones().filter(|_| self.terms.iter().flatten().all(|expression| keys::is_zone(&expression.key))) {
+            Some(zones) => vec![Requirements::of(&Labels::new(), [&Expression::one_of(keys::ZONE, zones)])],
+            None => self.terms.iter().map(|term| Requirements::of(&Labels::new(), term)).collect(),
+        }
+    }
+
+    /// The values of a label that some term allows, if every term lists some.
+    pub fn values_of(&self, key: &str) -> Option<Vec<Name>> {
+        let listed = |term: &Vec<Expression>| Some(Requirements::of(&Labels::new(), term).get(key)?.listed()?.to_vec());
+        let each: Option<Vec<Vec<Name>>> = self.terms.iter().map(listed).collect();
+        Some(Requirement::one_of(each?.into_iter().flatten()).named().to_vec())
+    }
+
+    pub fn zones(&self) -> Option<Vec<Name>> {
+        self.values_of(keys::ZONE)
+    }
+
+    pub fn is_local(&self) -> bool {
+        self.values_of(keys::HOSTNAME).is_some()
+    }
+}
+
+pub struct Volumes {
+    /// What stops the pod on every node.
+    pub fault: Option<Rc<dyn Cause>>,
+    /// The fault rests on a kind that we cannot see.
+    pub unseen: Option<Kind>,
+    pub needs: Vec<VolumeNeed>,
+    /// The ways to meet all needs at once.
+    pub alternatives: Vec<Requirements>,
+    /// Each claim that takes an attachment slot, with its CSI driver.
+    attachments: Vec<(Name, Name)>,
+}
+
+impl Volumes {
+    pub fn new(cluster: &Cluster, shape: &Shape, terms: &[Requirements]) -> Self {
+        let namespace = &shape.workload.namespace;
+        let alternatives = vec![Requirements::default()];
+        let mut volumes = Self { fault: None, unseen: None, needs: Vec::new(), alternatives, attachments: Vec::new() };
+        for name in &shape.volume_claims {
+            let claim = cluster.volume_claims.get(&Key::new(namespace, name));
+            match claim.ok_or(ClaimFault::Missing).and_then(|claim| needs_of(cluster, claim)) {
+                Ok(needs) => volumes.needs.extend(needs),
+                Err(fault) if volumes.fault.is_none() || volumes.unseen.is_some() => {
+                    volumes.unseen = fault.rests_on().filter(|kind| !cluster.sees_all(*kind));
+                    volumes.fault = Some(Rc::new(UnusableClaim { claim: name.clone(), fault }));
+                }
+                Err(_) => {}
+            }
+            let Some(claim) = claim else { continue };
+            volumes.attachments.extend(driver_of(cluster, claim).map(|driver| (driver.clone(), name.clone())));
+            if volumes.fault.is_none() && claim.spec.access_modes.iter().any(|mode| mode == "ReadWriteOncePod") {
+                let user = cluster.placed.in_namespace(namespace).find(|(pod, _)| pod.volume_claims.contains(name));
+                volumes.fault =
+                    user.map(|(_, nodes)| Rc::new(VolumeInUse { claim: name.clone(), node: nodes[0].clone() }) as _);
+            }
+        }
+        volumes.combine(terms);
+        volumes
+    }
+
+    fn combine(&mut self, terms: &[Requirements]) {
+        let agree = |a: &Requirements, b: &Requirements| a.admit(b, |_| true);
+        for (position, need) in self.needs.iter().enumerate() {
+            let own = need.alternatives();
+            let pairs = self.alternatives.iter().flat_map(|so_far| own.iter().map(move |own| (so_far, own)));
+            let merged = pairs.filter(|(so_far, own)| agree(so_far, own)).map(|(so_far, own)| so_far.clone().with(own));
+            let merged: Vec<Requirements> = merged.take(MOST_ALTERNATIVES).collect();
+            let suits_pod = own.iter().any(|own| terms.iter().any(|term| agree(term, own)));
+            if (merged.is_empty() || !suits_pod) && self.fault.is_none() {
+                let clashes =
+                    |other: &&VolumeNeed| !other.alternatives().iter().any(|a| own.iter().any(|b| agree(a, b)));
+                let other = self.needs[..position].iter().find(clashes).or(self.needs.first()).filter(|_| suits_pod);
+                self.fault = Some(Rc::new(VolumesDisagree { need: need.clone(), other: other.cloned() }));
+            }
+            if !merged.is_empty() {
+                self.alternatives = merged;
+            }
+        }
+    }
+
+    /// The fault, unless it only comes from a kind that we cannot see.
+    pub fn certain_fault(&self) -> Option<&Rc<dyn Cause>> {
+        self.fault.as_ref().filter(|_| self.unseen.is_none())
+    }
+
+    pub fn exceed_attach_limit(&self, cluster: &Cluster, namespace: &Name, node: &Name, load: &Load) -> bool {
+        let Some(csi_node) = cluster.csi_nodes.get(node).filter(|_| !self.attachments.is_empty()) else { return false };
+        self.attachments.iter().any(|(driver, _)| {
+            let Some(limit) = csi_node.attach_limit(driver) else { return false };
+            let mounted =
+                load.pods.iter().flat_map(|pod| pod.volume_claims.iter().map(|claim| Key::new(&pod.namespace, claim)));
+            let has_driver =
+                |key: &Key| cluster.volume_claims.get(key).and_then(|claim| driver_of(cluster, claim)) == Some(driver);
+            let mut attached: std::collections::BTreeSet<Key> = mounted.filter(has_driver).collect();
+            let before = attached.len();
+            attached.extend(
+                self.attachments.iter().filter(|(own, _)| own == driver).map(|(_, claim)| Key::new(namespace, claim)),
+            );
+            attached.len() > limit.max(before)
+        })
+    }
+}
+
+fn driver_of<'c>(cluster: &'c Cluster, claim: &VolumeClaim) -> Option<&'c Name> {
+    match cluster.volumes.get(&claim.spec.volume_name) {
+        Some(volume) => volume.spec.csi.driver.non_empty(),
+        None => cluster.storage_classes.get(claim.spec.storage_class_name.as_ref()?).map(|class| &class.provisioner),
+    }
+}
+
+fn affinity_of(volume: &PersistentVolume) -> Vec<Vec<Expression>> {
+    volume.spec.node_affinity.required.node_selector_terms.iter().map(|term| term.match_expressions.clone()).collect()
+}
+
+fn needs_of(cluster: &Cluster, claim: &VolumeClaim) -> Result<Vec<VolumeNeed>, ClaimFault> {
+    let need = |source, terms: Vec<Vec<Expression>>, from_labels| {
+        let restricts = !terms.is_empty() && terms.iter().all(|term| !term.is_empty());
+        restricts.then(|| VolumeNeed { claim: claim.metadata.name.clone(), source, terms, from_labels })
+    };
+    if claim.metadata.is_deleting() {
+        return Err(ClaimFault::Deleting);
+    }
+    if let Some(name) = claim.spec.volume_name.non_empty() {
+        let volume = cluster.volumes.get(name).ok_or_else(|| ClaimFault::VolumeMissing(name.clone()))?;
+        if claim.metadata.annotations.bind_completed.is_none() && claim.status.phase != "Bound" {
+            return Err(ClaimFault::BindingUnfinished(name.clone()));
+        }
+        let located =
+            |key: &&Name| matches!(key.as_str(), keys::ZONE | keys::LEGACY_ZONE | keys::REGION | keys::LEGACY_REGION);
+        let labels = &volume.metadata.labels;
+        let by_label = labels
+            .keys()
+            .filter(located)
+            .map(|key| Expression::one_of(key.clone(), labels[key].split("__").map(Name::from)));
+        let needs = [
+            need(VolumeSource::Bound, affinity_of(volume), false),
+            need(VolumeSource::Bound, vec![by_label.collect()], true),
+        ];
+        return Ok(needs.into_iter().flatten().collect());
+    }
+    let name = claim.spec.storage_class_name.as_ref().and_then(Name::non_empty).ok_or(ClaimFault::NoClass)?;
+    let class = cluster.storage_classes.get(name).ok_or_else(|| ClaimFault::ClassMissing(name.clone()))?;
+    if class.volume_binding_mode != "WaitForFirstConsumer" {
+        return Err(ClaimFault::BindsImmediately(name.clone()));
+    }
+    if class.provisioner == "kubernetes.io/no-provisioner" {
+        let is_free =
+            |volume: &&PersistentVolume| volume.spec.storage_class_name == *name && volume.spec.claim_ref.is_none();
+        let mut free: Vec<&PersistentVolume> = cluster.volumes.values().filter(is_free).collect();
+        free.sort_by_key(|volume| &volume.metadata.name);
+        let anywhere = free.iter().any(|volume| affinity_of(volume).is_empty());
+        let terms = free.iter().filter(|_| !anywhere).flat_map(|volume| affinity_of(volume)).collect();
+        let needs = need(VolumeSource::Available, terms, false).into_iter().collect();
+        return if free.is_empty() { Err(ClaimFault::NoFreeVolume(name.clone())) } else { Ok(needs) };
+    }
+    let terms = class.allowed_topologies.iter().map(|term| term.match_label_expressions.clone()).collect();
+    Ok(need(VolumeSource::Class(name.clone()), terms, false).into_iter().collect())
+}
