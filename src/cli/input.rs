@@ -1,0 +1,97 @@
+//! The options and steps that `explain`, `check` and `snapshot` share for reading a cluster.
+
+use std::io::{IsTerminal, Write};
+use std::path::PathBuf;
+
+use anyhow::Result;
+use jiff::Timestamp;
+
+use super::warn;
+use crate::azure::{AzureData, Call, Outage};
+use crate::cluster::Cluster;
+use crate::sources::arm::{Arm, AzureArgs, Coordinates};
+use crate::sources::files::{self, Sink};
+use crate::sources::kubernetes::Connection;
+use crate::sources::list::{self, ListError};
+
+const MOST_WARNINGS: usize = 20;
+
+#[derive(clap::Args)]
+pub struct Input {
+    /// Read saved kubectl and az output from a file, a folder or `-`; may be repeated
+    #[arg(short, long = "filename", value_name = "PATH")]
+    pub files: Vec<PathBuf>,
+    /// Answer as of this time, such as 2026-03-02T10:30:00Z
+    #[arg(long, value_name = "TIME")]
+    pub now: Option<Timestamp>,
+    #[command(flatten)]
+    pub connection: Connection,
+    #[command(flatten)]
+    pub azure: AzureArgs,
+}
+
+fn report(problems: &[String]) {
+    problems.iter().take(MOST_WARNINGS).for_each(|problem| warn(problem));
+    if problems.len() > MOST_WARNINGS {
+        warn(&format!("and {} more like these", problems.len() - MOST_WARNINGS));
+    }
+}
+
+impl Input {
+    /// Returns how many items had to be left out.
+    pub fn read_files(&self, sink: &mut dyn Sink) -> Result<usize> {
+        let problems = files::read(&self.files, sink)?;
+        report(&problems);
+        Ok(problems.len())
+    }
+
+    pub async fn read_cluster(&self, client: &kube::Client, sink: &mut dyn Sink) -> Result<(), ListError> {
+        let show = |line: &str| drop(write!(std::io::stderr(), "\r\x1b[K{line}"));
+        let (is_watched, has_shown) = (std::io::stderr().is_terminal(), std::cell::Cell::new(false));
+        let progress = |count: usize| {
+            if is_watched && count >= 2000 {
+                has_shown.set(true);
+                show(&format!("Reading the cluster: {count} objects"));
+            }
+        };
+        let outcome = list::read(client, &self.connection.controller_namespace, sink, &progress).await;
+        if has_shown.get() {
+            show("");
+        }
+        outcome.map(|problems| report(&problems))
+    }
+
+    /// Adds Azure's data from files and from ARM. A call that fails is reported, and the rest go on.
+    pub async fn read_azure(&self, cluster: &mut Cluster) -> Result<()> {
+        if let Some(path) = &self.azure.azure_data {
+            let mut data = AzureData::default();
+            report(&files::read(std::slice::from_ref(path), &mut data)?);
+            cluster.azure.overlay(&data);
+        }
+        let Some(arm) = Arm::new(&self.azure)? else { return Ok(()) };
+        // The first two calls tell the region and the networks that the others ask about.
+        for calls in [&Call::ALL[..2], &Call::ALL[2..]] {
+            let coordinates = Coordinates::of(cluster);
+            let answers = futures::future::join_all(calls.iter().map(|call| arm.call(*call, &coordinates))).await;
+            for (call, answer) in calls.iter().zip(answers) {
+                match answer {
+                    Ok(data) => cluster.azure.overlay(&data),
+                    Err(failed) => {
+                        warn(&format!("the {} call failed: {}", <&str>::from(call), failed.message));
+                        cluster
+                            .azure
+                            .outages
+                            .insert(*call, Outage { error: failed.message.as_str().into(), last_answer: None });
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl From<ListError> for anyhow::Error {
+    fn from((ListError::Refused(sentence) | ListError::Failed(sentence)): ListError) -> Self {
+        Self::msg(sentence)
+    }
+}

@@ -1,0 +1,100 @@
+//! The command line, a file for each subcommand.
+
+mod check;
+mod explain;
+mod input;
+mod report;
+mod snapshot;
+mod terminal;
+
+use std::io::{ErrorKind, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
+
+use crate::api::ProvisioningDiagnosis;
+use crate::controller;
+
+/// Says why a pod on AKS is Pending and no node comes.
+#[derive(Parser)]
+#[command(name = "provdiag", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the controller, which writes a ProvisioningDiagnosis and metrics for each stuck pod
+    Run(controller::Options),
+    /// Diagnose stuck pods once, in a cluster or in saved files, with nothing installed
+    Explain(explain::Args),
+    /// Find trouble in pools and workloads before a pod is stuck
+    Check(check::Args),
+    /// Print one file on which `explain -f` gives the same answers as on the cluster
+    Snapshot(snapshot::Args),
+    /// Print the CustomResourceDefinition
+    Crd,
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    Yaml,
+}
+
+/// 0 for an answer, 1 when `check` finds an error, 2 when the call, the input or the cluster cannot be used.
+pub fn main() -> ExitCode {
+    match run(Cli::parse().command) {
+        Ok(code) => code,
+        // The reader, such as `head`, has all that it wants.
+        Err(error)
+            if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            warn(&format!("{error:#}"));
+            ExitCode::from(2)
+        }
+    }
+}
+
+fn run(command: Command) -> Result<ExitCode> {
+    #[allow(deprecated, reason = "ring is what the Kubernetes client uses, and one TLS provider is enough")]
+    rustls::crypto::ring::default_provider().install_default().ok();
+    // Two workers are plenty for moving bytes, and a node's many cores would each cost memory.
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+    let outcome = runtime.block_on(async {
+        match command {
+            Command::Check(args) => return check::run(args).await,
+            Command::Run(options) => controller::run(options).await?,
+            Command::Explain(args) => explain::run(args).await?,
+            Command::Snapshot(args) => snapshot::run(args).await?,
+            Command::Crd => print_as(Format::Yaml, &ProvisioningDiagnosis::definition())?,
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "provdiag", &mut script);
+                std::io::stdout().write_all(&script)?;
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    });
+    // A download from Azure may still be under way, and is not worth waiting for.
+    runtime.shutdown_background();
+    outcome
+}
+
+fn print_as(format: Format, value: &impl serde::Serialize) -> Result<()> {
+    let text =
+        if format == Format::Yaml { serde_saphyr::to_string(value)? } else { serde_json::to_string_pretty(value)? };
+    Ok(writeln!(std::io::stdout().lock(), "{}", text.trim_end())?)
+}
+
+fn warn(message: &str) {
+    writeln!(std::io::stderr(), "provdiag: {}", crate::text::one_line(message, 1000)).ok();
+}

@@ -1,0 +1,259 @@
+//! For each pod: what we would say, what the API server holds, and so what is to be written when.
+
+use std::collections::BTreeSet;
+
+use foldhash::HashMap;
+use jiff::{SignedDuration, Timestamp};
+
+use super::queue::FairQueue;
+use super::stored::Stored;
+use crate::cluster::WorkloadId;
+use crate::name::Name;
+use crate::objects::Key;
+
+/// Counts and headroom are brought up to date no more often than this.
+const DETAIL_INTERVAL: SignedDuration = SignedDuration::from_mins(5);
+
+/// What the latest evaluation of a stuck pod came to.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Fingerprint {
+    pub headline: u64,
+    pub details: u64,
+}
+
+pub struct Pending {
+    pub uid: Name,
+    pub workload: WorkloadId,
+    pub is_evaluated: bool,
+    /// `None` until the pod has waited long enough.
+    pub stuck: Option<Fingerprint>,
+    pub pool: Option<Name>,
+    pub is_over_cap: bool,
+    /// The evaluation that the stored object is known to reflect, and the content that it then has.
+    pub settled: Option<(Fingerprint, u64)>,
+    pub written_at: Option<Timestamp>,
+    recheck_at: Option<Timestamp>,
+}
+
+#[derive(Default)]
+pub struct Entry {
+    pub pending: Option<Pending>,
+    pub stored: Option<Stored>,
+    pub is_being_written: bool,
+    pub failed_writes: u32,
+    pub retry_at: Option<Timestamp>,
+    write_at: Option<Timestamp>,
+}
+
+#[derive(PartialEq)]
+pub enum Need {
+    Nothing,
+    Write,
+    Delete,
+    Wait(Timestamp),
+}
+
+impl Entry {
+    pub fn need(&self, now: Timestamp) -> Need {
+        let need = match (&self.pending, &self.stored) {
+            _ if self.is_being_written => Need::Nothing,
+            (Some(pending), _) if !pending.is_evaluated => Need::Nothing,
+            (Some(pending @ Pending { stuck: Some(fingerprint), is_over_cap: false, .. }), stored) => {
+                let is_news = stored
+                    .as_ref()
+                    .is_none_or(|stored| stored.headline != fingerprint.headline || stored.pod_uid != pending.uid);
+                let is_intact =
+                    |(_, content): (Fingerprint, u64)| stored.as_ref().is_some_and(|stored| stored.content == content);
+                match pending.settled.filter(|settled| is_intact(*settled) && !is_news) {
+                    Some((settled, _)) if settled == *fingerprint => Need::Nothing,
+                    Some(_) => pending
+                        .written_at
+                        .map(|at| at + DETAIL_INTERVAL)
+                        .filter(|due| *due > now)
+                        .map_or(Need::Write, Need::Wait),
+                    None => Need::Write,
+                }
+            }
+            (_, Some(_)) => Need::Delete,
+            (_, None) => Need::Nothing,
+        };
+        self.retry_at.filter(|at| *at > now && need != Need::Nothing).map_or(need, Need::Wait)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Alarm {
+    Recheck,
+    Write,
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    pub entries: HashMap<Key, Entry>,
+    /// Pods whose own evidence or whose pool has changed.
+    pub urgent: FairQueue,
+    /// Pods that some change elsewhere may have touched.
+    pub sweep: FairQueue,
+    pub writes: FairQueue,
+    alarms: BTreeSet<(Timestamp, Alarm, Key)>,
+}
+
+impl Ledger {
+    /// Notes a pending pod, new or changed, for evaluation.
+    pub fn track(&mut self, key: &Key, uid: &Name, workload: WorkloadId) {
+        self.urgent.push(&workload, key);
+        let slot = &mut self.entries.entry(key.clone()).or_default().pending;
+        match slot {
+            Some(pending) => pending.workload = workload,
+            None => {
+                let (stuck, pool, settled, written_at, recheck_at) = Default::default();
+                *slot = Some(Pending {
+                    uid: uid.clone(),
+                    workload,
+                    is_evaluated: false,
+                    is_over_cap: false,
+                    stuck,
+                    pool,
+                    settled,
+                    written_at,
+                    recheck_at,
+                });
+            }
+        }
+    }
+
+    pub fn untrack(&mut self, key: &Key, now: Timestamp) {
+        self.recheck_at(key, None);
+        if let Some(entry) = self.entries.get_mut(key) {
+            entry.pending = None;
+        }
+        self.review(key, now);
+    }
+
+    pub fn pending(&self) -> impl Iterator<Item = (&Key, &Pending)> {
+        self.entries.iter().filter_map(|(key, entry)| Some((key, entry.pending.as_ref()?)))
+    }
+
+    pub fn pending_mut(&mut self, key: &Key) -> Option<&mut Pending> {
+        self.entries.get_mut(key)?.pending.as_mut()
+    }
+
+    /// Queues the stuck pods that `wanted` picks for another evaluation.
+    pub fn requeue(&mut self, urgently: bool, wanted: impl Fn(&Pending) -> bool) {
+        let queue = if urgently { &mut self.urgent } else { &mut self.sweep };
+        let stuck = self
+            .entries
+            .iter()
+            .filter_map(|(key, entry)| Some((key, entry.pending.as_ref().filter(|pending| pending.stuck.is_some())?)));
+        stuck.filter(|(_, pending)| wanted(pending)).for_each(|(key, pending)| queue.push(&pending.workload, key));
+    }
+
+    pub fn recheck_at(&mut self, key: &Key, time: Option<Timestamp>) {
+        if let Some(pending) = self.entries.get_mut(key).and_then(|entry| entry.pending.as_mut()) {
+            reset(&mut self.alarms, Alarm::Recheck, key, &mut pending.recheck_at, time);
+        }
+    }
+
+    /// Takes note of a stored object. A watch can still deliver what came before our own last write.
+    pub fn observe(&mut self, key: &Key, stored: Stored, now: Timestamp) {
+        let known = &mut self.entries.entry(key.clone()).or_default().stored;
+        if !known.as_ref().is_some_and(|known| known.uid == stored.uid && known.generation > stored.generation) {
+            *known = Some(stored);
+        }
+        self.review(key, now);
+    }
+
+    pub fn observe_deletion(&mut self, key: &Key, uid: Option<&str>, now: Timestamp) {
+        if let Some(entry) = self.entries.get_mut(key) {
+            entry.stored.take_if(|stored| uid.is_none_or(|uid| *stored.uid == *uid));
+        }
+        self.review(key, now);
+    }
+
+    /// Queues the entry's write, sets an alarm for it, or forgets an entry that has nothing left.
+    pub fn review(&mut self, key: &Key, now: Timestamp) {
+        let Some(entry) = self.entries.get_mut(key) else { return };
+        let need = entry.need(now);
+        reset(
+            &mut self.alarms,
+            Alarm::Write,
+            key,
+            &mut entry.write_at,
+            if let Need::Wait(until) = need { Some(until) } else { None },
+        );
+        match (&entry.pending, need) {
+            (Some(pending), Need::Write | Need::Delete) => self.writes.push(&pending.workload, key),
+            // A namespace's deletions take their turn as if they were one workload.
+            (None, Need::Delete) => self.writes.push(
+                &WorkloadId { namespace: key.namespace.clone(), kind: Name::default(), name: Name::default() },
+                key,
+            ),
+            (None, _) if entry.stored.is_none() && !entry.is_being_written => drop(self.entries.remove(key)),
+            _ => {}
+        }
+    }
+
+    pub fn next_alarm(&self) -> Option<Timestamp> {
+        self.alarms.first().map(|(time, ..)| *time)
+    }
+
+    pub fn ring_alarms(&mut self, now: Timestamp) {
+        while self.next_alarm().is_some_and(|time| time <= now) {
+            let Some((_, alarm, key)) = self.alarms.pop_first() else { break };
+            match (alarm, self.entries.get_mut(&key).and_then(|entry| entry.pending.as_mut())) {
+                (Alarm::Recheck, Some(pending)) => {
+                    pending.recheck_at = None;
+                    self.urgent.push(&pending.workload, &key);
+                }
+                _ => self.review(&key, now),
+            }
+        }
+    }
+
+    /// Shares `cap` diagnoses in turn between namespaces, then workloads. Pods that have one keep it if they can.
+    pub fn share_cap(&mut self, cap: usize, now: Timestamp) {
+        let mut stuck: Vec<(&Key, &Pending, bool)> = self
+            .pending()
+            .filter(|(_, pending)| pending.stuck.is_some())
+            .map(|(key, pending)| (key, pending, self.entries[key].stored.is_some()))
+            .collect();
+        let mut turns = FairQueue::default();
+        if stuck.len() > cap {
+            // Each workload's pods go in with the stored ones first, and workloads with a stored one end up in front.
+            stuck.sort_by_key(|(key, _, is_stored)| (!is_stored, *key));
+            let mut by_workload: Vec<Vec<(&Key, &Pending)>> = Vec::new();
+            let mut positions: HashMap<&WorkloadId, usize> = HashMap::default();
+            for (key, pending, _) in &stuck {
+                let position = *positions.entry(&pending.workload).or_insert(by_workload.len());
+                by_workload.resize_with(by_workload.len().max(position + 1), Vec::new);
+                by_workload[position].push((key, pending));
+            }
+            by_workload.iter().rev().flatten().for_each(|(key, pending)| turns.push(&pending.workload, key));
+            (0..cap).for_each(|_| drop(turns.pop(1)));
+        }
+        let changed: Vec<Key> = stuck
+            .iter()
+            .filter(|(key, pending, _)| pending.is_over_cap != turns.contains(key))
+            .map(|(key, ..)| (*key).clone())
+            .collect();
+        for key in changed {
+            if let Some(pending) = self.pending_mut(&key) {
+                pending.is_over_cap = !pending.is_over_cap;
+            }
+            self.review(&key, now);
+        }
+    }
+}
+
+fn reset(
+    alarms: &mut BTreeSet<(Timestamp, Alarm, Key)>,
+    alarm: Alarm,
+    key: &Key,
+    slot: &mut Option<Timestamp>,
+    time: Option<Timestamp>,
+) {
+    if let Some(old) = std::mem::replace(slot, time) {
+        alarms.remove(&(old, alarm, key.clone()));
+    }
+    alarms.extend(time.map(|time| (time, alarm, key.clone())));
+}

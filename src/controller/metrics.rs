@@ -1,0 +1,172 @@
+//! The Prometheus metrics. Series about pods are built from the board at each scrape, so none can outlive its pod.
+
+use std::collections::BTreeMap;
+
+use prometheus::core::Collector;
+use prometheus::proto::{Gauge, LabelPair, Metric, MetricFamily, MetricType};
+use prometheus::{
+    Histogram, HistogramOpts, HistogramVec, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder,
+};
+
+use super::board::{Board, Row};
+
+pub struct Metrics {
+    own: Registry,
+    /// Exported by the leader alone, so that two replicas do not double them.
+    leaders: Registry,
+    pub stuck_duration: HistogramVec,
+    pub launch_failures: IntCounterVec,
+    pub quota_remaining: IntGaugeVec,
+    pub subnet_addresses: IntGaugeVec,
+    pub source_up: IntGaugeVec,
+    pub queue_depth: IntGaugeVec,
+    pub writes: IntCounterVec,
+    pub reconcile_duration: Histogram,
+    pub malformed: IntCounterVec,
+    leader: IntGauge,
+}
+
+fn registered<C: Collector + Clone + 'static>(
+    registry: &Registry,
+    collector: prometheus::Result<C>,
+) -> prometheus::Result<C> {
+    let collector = collector?;
+    registry.register(Box::new(collector.clone()))?;
+    Ok(collector)
+}
+
+impl Metrics {
+    pub fn new() -> prometheus::Result<Self> {
+        let (own, leaders) = (Registry::new(), Registry::new());
+        let gauge = |registry, name: &str, help: &str, labels: &[&str]| {
+            registered(registry, IntGaugeVec::new(Opts::new(name, help), labels))
+        };
+        let counter = |registry, name: &str, help: &str, labels: &[&str]| {
+            registered(registry, IntCounterVec::new(Opts::new(name, help), labels))
+        };
+        let waits = HistogramOpts::new(
+            "provdiag_stuck_duration_seconds",
+            "How long stuck pods waited, observed when the wait ends.",
+        )
+        .buckets(vec![60.0, 120.0, 300.0, 600.0, 1200.0, 1800.0, 3600.0, 10_800.0, 43_200.0, 86_400.0]);
+        let rounds = HistogramOpts::new("provdiag_reconcile_duration_seconds", "How long one round of diagnoses took.");
+        gauge(&own, "provdiag_build_info", "Always 1, with the version as a label.", &["version"])?
+            .with_label_values(&[env!("CARGO_PKG_VERSION")])
+            .set(1);
+        Ok(Self {
+            stuck_duration: registered(&leaders, HistogramVec::new(waits, &["reason", "outcome"]))?,
+            launch_failures: counter(
+                &leaders,
+                "provdiag_launch_failures_total",
+                "Failed launches and scale-ups.",
+                &["pool", "reason"],
+            )?,
+            quota_remaining: gauge(
+                &leaders,
+                "provdiag_quota_remaining_vcpus",
+                "vCPUs left of each Azure quota that the pools can draw on.",
+                &["quota"],
+            )?,
+            subnet_addresses: gauge(
+                &leaders,
+                "provdiag_subnet_free_addresses",
+                "Free addresses in each subnet that the pools use.",
+                &["subnet"],
+            )?,
+            source_up: gauge(&own, "provdiag_source_up", "0 while a watch or an Azure call is failing.", &["source"])?,
+            queue_depth: gauge(&own, "provdiag_queue_depth", "Pods waiting to be diagnosed or written.", &["queue"])?,
+            writes: counter(
+                &own,
+                "provdiag_writes_total",
+                "Requests that change something in the cluster.",
+                &["operation", "result"],
+            )?,
+            malformed: counter(
+                &own,
+                "provdiag_malformed_objects_total",
+                "Objects left out because they could not be read or diagnosed.",
+                &["source"],
+            )?,
+            reconcile_duration: registered(&own, Histogram::with_opts(rounds))?,
+            leader: registered(&own, IntGauge::new("provdiag_leader", "1 on the replica that writes diagnoses."))?,
+            own,
+            leaders,
+        })
+    }
+
+    pub fn render(&self, board: &parking_lot::Mutex<Board>, is_leader: bool) -> prometheus::Result<String> {
+        self.leader.set(is_leader.into());
+        let (encoder, mut text) = (TextEncoder::new(), String::new());
+        encoder.encode_utf8(&self.own.gather(), &mut text)?;
+        if is_leader {
+            encoder.encode_utf8(&self.leaders.gather(), &mut text)?;
+            let families = about_pods(&board.lock());
+            encoder.encode_utf8(&families, &mut text)?;
+        }
+        Ok(text)
+    }
+}
+
+type Labels<'a> = Vec<(&'static str, &'a str)>;
+
+fn about_pods(board: &Board) -> Vec<MetricFamily> {
+    fn of_cause(row: &Row) -> Labels<'_> {
+        let reason = row.reason;
+        vec![
+            ("namespace", &row.workload.namespace),
+            ("reason", reason.into()),
+            ("category", reason.category().into()),
+            ("state", reason.state().into()),
+            ("pool", &row.pool),
+        ]
+    }
+    let mut counts: BTreeMap<Labels, f64> = BTreeMap::new();
+    board.rows.values().for_each(|row| *counts.entry(of_cause(row)).or_default() += 1.0);
+    let each_pod = board.rows.iter().filter(|(_, row)| row.has_diagnosis).map(|(pod, row)| {
+        let identity =
+            [("pod", pod.name.as_str()), ("workload_kind", &row.workload.kind), ("workload", &row.workload.name)];
+        ([of_cause(row), identity.into()].concat(), row.since.as_second() as f64)
+    });
+    let troubles = || {
+        let current = board.troubles.iter().filter(|(_, trouble)| trouble.pods > 0);
+        current.map(|(id, trouble)| {
+            (vec![("namespace", id.namespace.as_str()), ("workload_kind", &id.kind), ("workload", &id.name)], trouble)
+        })
+    };
+    let families = [
+        gauges("provdiag_stuck_pods", "Stuck pods, whatever the cap on diagnoses.", counts.into_iter()),
+        gauges("provdiag_stuck_pod_since_timestamp_seconds", "When each diagnosed pod's wait began.", each_pod),
+        gauges(
+            "provdiag_workload_stuck_pods",
+            "A workload's stuck pods, without gated ones.",
+            troubles().map(|(labels, trouble)| (labels, trouble.pods as f64)),
+        ),
+        gauges(
+            "provdiag_workload_stuck_since_timestamp_seconds",
+            "When a workload's trouble began, across replaced pods and gaps under 10 minutes.",
+            troubles().map(|(labels, trouble)| (labels, trouble.since.as_second() as f64)),
+        ),
+    ];
+    families.into_iter().filter(|family| !family.get_metric().is_empty()).collect()
+}
+
+fn gauges<'a>(name: &str, help: &str, series: impl Iterator<Item = (Labels<'a>, f64)>) -> MetricFamily {
+    let metric = |(labels, value): (Labels, f64)| {
+        let pair = |(name, value): (&str, &str)| {
+            let mut pair = LabelPair::default();
+            pair.set_name(name.to_owned());
+            pair.set_value(value.to_owned());
+            pair
+        };
+        let (mut metric, mut gauge) = (Metric::from_label(labels.into_iter().map(pair).collect()), Gauge::default());
+        gauge.set_value(value);
+        metric.set_gauge(gauge);
+        metric
+    };
+    let mut family = MetricFamily::default();
+    family.set_name(name.to_owned());
+    family.set_help(help.to_owned());
+    family.set_field_type(MetricType::GAUGE);
+    family.set_metric(series.map(metric).collect());
+    family
+}

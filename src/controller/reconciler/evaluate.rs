@@ -1,0 +1,205 @@
+//! Finds out which pods are stuck and why, without the search for fixes, and keeps only a fingerprint.
+
+use std::hash::{BuildHasher, Hash, Hasher};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+
+use super::Books;
+use crate::api::State;
+use crate::controller::board::Row;
+use crate::controller::ledger::Fingerprint;
+use crate::controller::{digest, stored};
+use crate::diagnose::{Answer, Engine, Verdict};
+use crate::name::Name;
+use crate::objects::Key;
+
+/// Replicas are cheapest together, and a workload's turn must still be short.
+const PODS_PER_TURN: usize = 32;
+/// Pods come and go all the time, so their effect on free room and counts is looked at no more often than this.
+const LOAD_INTERVAL: Duration = Duration::from_secs(3);
+
+/// The headline and the digest of what a pod shares with its replicas, for the answer that was seen last.
+#[derive(Default)]
+pub(super) struct SharedPart(Option<(Arc<Answer>, u64, u64)>);
+
+impl SharedPart {
+    /// Returns the pod's fingerprint, and that of the shared part.
+    pub(super) fn fingerprint(&mut self, engine: &Engine, verdict: &Verdict) -> (Fingerprint, u64) {
+        self.0.take_if(|(answer, ..)| !Arc::ptr_eq(answer, &verdict.answer));
+        let (_, headline, shared) = self.0.get_or_insert_with(|| {
+            // Fixes are left out of this answer, so what they are patches for stands in for them.
+            let (cluster, status) = (engine.world().cluster, &verdict.answer.status);
+            let pool =
+                status.pool.as_ref().and_then(|pool| cluster.node_pools.get(pool.as_str())).map(|pool| &pool.spec);
+            let class = pool
+                .and_then(|pool| cluster.node_classes.get(&pool.template.spec.node_class_ref.name))
+                .map(|class| &class.spec);
+            let template = cluster.workload(&verdict.workload).map(|workload| &*workload.spec.pod_template().spec);
+            let spec = cluster.pending.get(&verdict.pod).map(|pending| &*pending.pod.spec);
+            (
+                verdict.answer.clone(),
+                stored::headline(status),
+                digest((serde_json::to_vec(status).ok(), &verdict.workload, pool, class, template, spec)),
+            )
+        });
+        let mut details = foldhash::quality::FixedState::with_seed(*shared).build_hasher();
+        shared.hash(&mut details);
+        verdict.hash_own_part(&mut details);
+        (Fingerprint { headline: *headline, details: details.finish() }, *shared)
+    }
+}
+
+impl Books {
+    pub(super) fn has_pods_to_evaluate(&self) -> bool {
+        !self.ledger.urgent.is_empty() || !self.ledger.sweep.is_empty()
+    }
+
+    /// Sweeps wait in proportion to what the last one cost, which caps the CPU that constant churn can take.
+    pub(super) fn sweep_due(&self) -> Option<Instant> {
+        match (self.dirt.anything, self.dirt.load) {
+            _ if !self.ledger.sweep.is_empty() => None,
+            (true, _) => Some(self.sweep_ended + self.sweep_cost * 3),
+            (false, true) => Some(self.sweep_ended + LOAD_INTERVAL.max(self.sweep_cost * 30)),
+            (false, false) => None,
+        }
+    }
+
+    pub(super) fn queue_dirty_pods(&mut self) {
+        let (pools, namespaces) = (std::mem::take(&mut self.dirt.pools), std::mem::take(&mut self.dirt.namespaces));
+        if !pools.is_empty() || !namespaces.is_empty() {
+            self.ledger.requeue(true, |pending| {
+                pending.pool.as_ref().is_some_and(|pool| pools.contains(pool))
+                    || namespaces.contains(&pending.workload.namespace)
+            });
+        }
+        if self.sweep_due().is_some_and(|due| due <= Instant::now()) {
+            (self.dirt.anything, self.dirt.load) = (false, false);
+            (self.sweep_ended, self.sweep_cost) = (Instant::now(), Duration::ZERO);
+            self.ledger.requeue(false, |_| true);
+        }
+    }
+
+    pub(super) fn evaluate(&mut self, engine: &mut Engine, until: Instant, now: Timestamp) {
+        let mut shared_part = SharedPart::default();
+        engine.set_fix_search(false);
+        // One turn in four goes to the sweep, so that a stream of urgent changes cannot starve it.
+        for turn in (1..).take_while(|_| Instant::now() < until) {
+            let (began, ledger) = (Instant::now(), &mut self.ledger);
+            let is_sweep = !ledger.sweep.is_empty() && (ledger.urgent.is_empty() || turn % 4 == 0);
+            let pods = if is_sweep { ledger.sweep.pop(PODS_PER_TURN) } else { ledger.urgent.pop(PODS_PER_TURN) };
+            if pods.is_empty() {
+                break;
+            }
+            pods.iter().for_each(|pod| drop(self.evaluate_pod(engine, pod, &mut shared_part, now)));
+            if is_sweep {
+                (self.sweep_ended, self.sweep_cost) = (Instant::now(), self.sweep_cost + began.elapsed());
+            }
+        }
+    }
+
+    /// A bug that one pod trips must not take the other pods' diagnoses with it.
+    pub(super) fn diagnose(&self, engine: &mut Engine, key: &Key) -> Option<Verdict> {
+        let pending = engine.world().cluster.pending.get(key)?;
+        let verdict = catch_unwind(AssertUnwindSafe(|| engine.diagnose(pending))).ok();
+        if verdict.is_none() {
+            tracing::error!(pod = %key, "diagnosing this pod failed; please report it with `provdiag snapshot`");
+            self.shared.metrics.malformed.with_label_values(&["pods"]).inc();
+        }
+        verdict
+    }
+
+    /// Returns the verdict of a stuck pod, with its fingerprint and that of its shared part.
+    pub(super) fn evaluate_pod(
+        &mut self,
+        engine: &mut Engine,
+        key: &Key,
+        shared_part: &mut SharedPart,
+        now: Timestamp,
+    ) -> Option<(Verdict, Fingerprint, u64)> {
+        let stuck_from = engine.stuck_from(engine.world().cluster.pending.get(key)?);
+        let verdict = (stuck_from <= now).then(|| self.diagnose(engine, key)).flatten();
+        let evaluated = verdict.map(|verdict| {
+            let (fingerprint, shared) = shared_part.fingerprint(engine, &verdict);
+            (verdict, fingerprint, shared)
+        });
+        let pending = self.ledger.pending_mut(key)?;
+        self.dirt.stuck_set |= pending.stuck.is_some() != evaluated.is_some();
+        (pending.is_evaluated, pending.stuck) = (true, evaluated.as_ref().map(|(_, fingerprint, _)| *fingerprint));
+        match &evaluated {
+            Some((verdict, ..)) => {
+                let reason = verdict.answer.reason;
+                pending.pool = verdict.answer.status.pool.as_deref().map(Name::from);
+                pending.workload = verdict.workload.clone();
+                let pool = pending.pool.clone().unwrap_or_default();
+                let row = Row {
+                    workload: verdict.workload.clone(),
+                    reason,
+                    cause: reason,
+                    pool,
+                    since: verdict.since,
+                    has_diagnosis: !pending.is_over_cap,
+                };
+                self.shared.board.lock().set(key, row, now);
+            }
+            None => {
+                self.shared.board.lock().remove(key, now);
+                self.history.forget(&pending.workload, key);
+            }
+        }
+        self.ledger.recheck_at(
+            key,
+            evaluated.as_ref().map_or(Some(stuck_from).filter(|from| *from > now), |(verdict, ..)| verdict.expires),
+        );
+        self.ledger.review(key, now);
+        evaluated
+    }
+
+    pub(super) fn end_wait(&mut self, key: &Key, was_scheduled: bool, now: Timestamp) {
+        if let Some(row) = self.shared.board.lock().remove(key, now) {
+            let reason = if row.cause.state() == State::Waiting { row.reason } else { row.cause };
+            let waits = self
+                .shared
+                .metrics
+                .stuck_duration
+                .with_label_values(&[reason.into(), if was_scheduled { "scheduled" } else { "deleted" }]);
+            waits.observe(now.duration_since(row.since).as_secs_f64());
+            self.history.forget(&row.workload, key);
+            self.dirt.stuck_set = true;
+        }
+        self.ledger.untrack(key, now);
+    }
+
+    pub(super) fn enforce_cap(&mut self, now: Timestamp) {
+        if std::mem::take(&mut self.dirt.stuck_set) {
+            self.ledger.share_cap(self.max_diagnoses, now);
+            let mut board = self.shared.board.lock();
+            for (key, pending) in self.ledger.pending() {
+                board.rows.entry(key.clone()).and_modify(|row| row.has_diagnosis = !pending.is_over_cap);
+            }
+        }
+    }
+
+    pub(super) fn close_cases(&mut self, now: Timestamp) {
+        let board = self.shared.board.lock();
+        self.history.close(
+            |workload| board.troubles.get(workload).is_some_and(|trouble| trouble.pods > 0),
+            self.shared.leadership.is_held(),
+            now,
+        );
+    }
+
+    pub(super) fn export_headroom(&self, engine: &Engine) {
+        let (metrics, world) = (&self.shared.metrics, engine.world());
+        metrics.quota_remaining.reset();
+        world
+            .quotas_in_reach()
+            .for_each(|quota| metrics.quota_remaining.with_label_values(&[quota.name.as_str()]).set(quota.left()));
+        metrics.subnet_addresses.reset();
+        world
+            .subnets_in_use()
+            .for_each(|subnet| metrics.subnet_addresses.with_label_values(&[subnet.name()]).set(subnet.free));
+    }
+}

@@ -1,0 +1,102 @@
+//! Takes the writes that are due, as fast as the rate allows.
+
+use std::time::Instant;
+
+use jiff::Timestamp;
+
+use super::Books;
+use super::evaluate::SharedPart;
+use crate::controller::ledger::Need;
+use crate::controller::stored;
+use crate::diagnose::{Engine, Verdict};
+use crate::objects::Key;
+
+const MOST_UNDER_WAY: usize = 64;
+const MOST_WHOLE_ANSWERS: usize = 1024;
+
+impl Books {
+    pub(super) fn can_publish(&mut self) -> bool {
+        !self.ledger.writes.is_empty()
+            && self.writes_under_way < MOST_UNDER_WAY
+            && Instant::now() >= self.pause.0
+            && self.tokens.has_token()
+    }
+
+    pub(super) fn publish(&mut self, engine: &mut Engine, until: Instant, now: Timestamp) {
+        let mut shared_part = SharedPart::default();
+        while self.can_publish() && Instant::now() < until {
+            let Some(key) = self.ledger.writes.pop(1).pop() else { break };
+            let need = |books: &Self| books.ledger.entries.get(&key).map(|entry| entry.need(now));
+            match need(self) {
+                Some(Need::Delete) => self.delete(key),
+                Some(Need::Write) => {
+                    engine.set_fix_search(false);
+                    let evaluated = self.evaluate_pod(engine, &key, &mut shared_part, now);
+                    if let Some((verdict, fingerprint, shared)) = evaluated.filter(|_| need(self) == Some(Need::Write))
+                    {
+                        let verdict = self.with_fixes(engine, verdict, shared);
+                        self.write(engine, &verdict, fingerprint, now);
+                    }
+                }
+                _ => {}
+            }
+        }
+        if self.ledger.writes.is_empty() {
+            self.whole_answers.clear();
+        }
+    }
+
+    fn with_fixes(&mut self, engine: &mut Engine, mut verdict: Verdict, shared: u64) -> Verdict {
+        if !self.whole_answers.contains_key(&shared) {
+            if self.whole_answers.len() >= MOST_WHOLE_ANSWERS {
+                self.whole_answers.clear();
+            }
+            engine.set_fix_search(true);
+            let whole =
+                self.diagnose(engine, &verdict.pod).map_or_else(|| verdict.answer.clone(), |whole| whole.answer);
+            self.whole_answers.insert(shared, whole);
+        }
+        verdict.answer = self.whole_answers[&shared].clone();
+        verdict
+    }
+
+    fn write(
+        &mut self,
+        engine: &Engine,
+        verdict: &Verdict,
+        fingerprint: crate::controller::ledger::Fingerprint,
+        now: Timestamp,
+    ) {
+        let Some(entry) = self.ledger.entries.get_mut(&verdict.pod) else { return };
+        let Some(pending) = &mut entry.pending else { return };
+        let mut resource = verdict.to_resource();
+        let content = stored::content(&resource);
+        pending.settled = Some((fingerprint, content));
+        let is_news = entry.stored.as_ref().is_none_or(|stored| stored.headline != fingerprint.headline);
+        resource
+            .status
+            .iter()
+            .for_each(|status| self.history.note(engine.world().cluster, verdict, status, is_news, now));
+        match &entry.stored {
+            Some(stored) if stored.content == content => return,
+            Some(stored) => stored.prepare_update(&mut resource, now),
+            None => {}
+        }
+        (pending.written_at, entry.is_being_written) = (Some(now), true);
+        self.start_write();
+        self.writer.put(verdict.pod.clone(), resource);
+    }
+
+    fn delete(&mut self, key: Key) {
+        let Some(entry) = self.ledger.entries.get_mut(&key) else { return };
+        let Some(uid) = entry.stored.as_ref().map(|stored| stored.uid.clone()) else { return };
+        entry.is_being_written = true;
+        self.start_write();
+        self.writer.delete(key, uid);
+    }
+
+    fn start_write(&mut self) {
+        self.tokens.take();
+        self.writes_under_way += 1;
+    }
+}

@@ -1,0 +1,85 @@
+//! What we keep of a diagnosis that the API server holds: enough to tell whether it needs writing, and no more.
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::Resource;
+
+use super::digest;
+use crate::api::{Category, DiagnosisStatus, ProvisioningDiagnosis, Reason};
+use crate::name::Name;
+use crate::sources::kubernetes::Raw;
+
+pub struct Stored {
+    pub uid: Box<str>,
+    pub resource_version: Box<str>,
+    pub generation: i64,
+    pub pod_uid: Name,
+    pub since: Option<Timestamp>,
+    pub headline: u64,
+    pub content: u64,
+    /// Each condition's type and status, hashed, with the time that it took that status.
+    transitions: Box<[(u64, Timestamp)]>,
+}
+
+impl Stored {
+    pub fn of(raw: &Raw) -> Self {
+        let (meta, resource) = (raw.meta(), serde_json::from_str::<ProvisioningDiagnosis>(raw.json()).ok());
+        let status = resource.as_ref().and_then(|resource| resource.status.as_ref());
+        let conditions = status.iter().flat_map(|status| &status.conditions);
+        Self {
+            uid: meta.uid.as_deref().unwrap_or_default().into(),
+            resource_version: meta.resource_version.as_deref().unwrap_or_default().into(),
+            generation: meta.generation.unwrap_or_default(),
+            pod_uid: resource.as_ref().map_or("", |resource| &resource.spec.pod_ref.uid).into(),
+            since: status.and_then(|status| Some(status.pending_since.as_ref()?.0)),
+            headline: status.map_or(0, headline),
+            transitions: conditions
+                .filter_map(|condition| {
+                    Some((digest((&condition.type_, &condition.status)), condition.last_transition_time.as_ref()?.0))
+                })
+                .collect(),
+            content: resource.as_ref().map_or(0, content),
+        }
+    }
+
+    /// Makes `resource` an update of this object. A condition keeps its time until its status changes.
+    pub fn prepare_update(&self, resource: &mut ProvisioningDiagnosis, now: Timestamp) {
+        resource.metadata.resource_version = Some(self.resource_version.to_string());
+        let is_same_pod = self.pod_uid == resource.spec.pod_ref.uid.as_str();
+        for condition in resource.status.iter_mut().filter(|_| is_same_pod).flat_map(|status| &mut status.conditions) {
+            let state = digest((&condition.type_, &condition.status));
+            let kept = self.transitions.iter().find(|(known, _)| *known == state).map(|(_, time)| *time);
+            condition.last_transition_time = Some(Time(kept.unwrap_or(now)));
+        }
+    }
+}
+
+/// What is written at once when it changes. Where someone is editing manifests, that includes the summary's words, so
+/// that mending one mistake shows the next.
+pub fn headline(status: &DiagnosisStatus) -> u64 {
+    let is_configuration = status
+        .reason
+        .parse::<Reason>()
+        .is_ok_and(|reason| matches!(reason.category(), Category::Workload | Category::Storage | Category::NodePool));
+    let words: Vec<&str> = status
+        .summary
+        .split(' ')
+        .filter(|word| is_configuration && !word.contains(|c: char| c.is_ascii_digit()))
+        .collect();
+    digest((&status.reason, &status.state, &status.pool, &status.confidence, words))
+}
+
+/// Everything that we write, except when conditions changed and how often a provisioner has repeated itself.
+pub fn content(resource: &ProvisioningDiagnosis) -> u64 {
+    let mut status = resource.status.clone().unwrap_or_default();
+    status.conditions.iter_mut().for_each(|condition| condition.last_transition_time = None);
+    let is_repetition = |object: &str| object.starts_with("Pod/") || object.starts_with("NodePool/");
+    status
+        .evidence
+        .iter_mut()
+        .filter(|evidence| is_repetition(&evidence.object))
+        .for_each(|evidence| (evidence.count, evidence.first_seen) = (0, None));
+    let meta = &resource.metadata;
+    let label = meta.labels.as_ref().and_then(|labels| labels.get("velero.io/exclude-from-backup"));
+    digest(serde_json::to_vec(&(&resource.spec, &status, label, &meta.owner_references)).unwrap_or_default())
+}

@@ -1,0 +1,24 @@
+//! provdiag says why a pod on AKS is Pending and no node comes.
+//!
+//! The library's public surface is [`api`], the types of the `ProvisioningDiagnosis` resource. The other modules
+//! serve the binary, the benchmarks and the fuzzer, and may change in any release.
+
+pub mod api;
+
+#[doc(hidden)]
+pub mod azure;
+#[doc(hidden)]
+pub mod cli;
+#[doc(hidden)]
+pub mod cluster;
+mod controller;
+#[doc(hidden)]
+pub mod diagnose;
+#[doc(hidden)]
+pub mod messages;
+mod name;
+mod objects;
+mod scheduling;
+#[doc(hidden)]
+pub mod sources;
+mod text;

@@ -1,0 +1,210 @@
+//! How we reach the API server, and what we ask of it.
+
+use std::borrow::Cow;
+use std::path::PathBuf;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use kube::api::{Api, ApiResource, ObjectMeta};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::core::DynamicResourceScope;
+use kube::{Client, Config, Resource};
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+
+use crate::api::ProvisioningDiagnosis;
+use crate::cluster::Sight;
+use crate::objects::{AUTOSCALER_STATUS, Key, Kind, MEMORY_CONFIG_MAP, Object};
+use crate::text::one_line;
+
+/// A watch is renewed this often, so a connection that hangs in silence is noticed soon after.
+pub const WATCH_SECONDS: u32 = 60;
+
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Cluster")]
+pub struct Connection {
+    /// The kubeconfig file, in place of KUBECONFIG, ~/.kube/config or the pod's own credentials
+    #[arg(long, env = "PROVDIAG_KUBECONFIG", value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+    /// The kubeconfig context, in place of the current one
+    #[arg(long, env = "PROVDIAG_CONTEXT", value_name = "NAME")]
+    pub context: Option<String>,
+    /// The controller's own namespace, which holds its memory and its lease
+    #[arg(long, env = "PROVDIAG_CONTROLLER_NAMESPACE", default_value = "provdiag", value_name = "NAME")]
+    pub controller_namespace: String,
+}
+
+impl Connection {
+    pub async fn client(&self) -> Result<Client> {
+        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        let mut config = match &self.kubeconfig {
+            Some(path) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
+            None if self.context.is_some() => Config::from_kubeconfig(&options).await?,
+            None => Config::infer()
+                .await
+                .context("no cluster to talk to; give --kubeconfig, or read saved objects with -f")?,
+        };
+        // Callers back off by themselves. The client's own retries would hide an outage for many minutes.
+        config.default_retry = false;
+        config.connect_timeout = Some(Duration::from_secs(10));
+        config.read_timeout = Some(Duration::from_secs(u64::from(WATCH_SECONDS) + 15));
+        Ok(Client::try_from(config)?)
+    }
+}
+
+/// One list or watch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Source {
+    Kind(Kind),
+    Memory,
+    Diagnoses,
+}
+
+impl Source {
+    /// The sources of the cluster model.
+    pub fn of_model() -> impl Iterator<Item = Self> {
+        Kind::ALL.iter().copied().map(Self::Kind).chain([Self::Memory])
+    }
+
+    /// Its label in `provdiag_source_up`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Kind(Kind::ConfigMap) => AUTOSCALER_STATUS,
+            Self::Kind(kind) => kind.plural(),
+            Self::Memory => MEMORY_CONFIG_MAP,
+            Self::Diagnoses => "provisioningdiagnoses",
+        }
+    }
+
+    pub fn kind(self) -> Option<Kind> {
+        match self {
+            Self::Kind(kind) => Some(kind),
+            Self::Memory => Some(Kind::ConfigMap),
+            Self::Diagnoses => None,
+        }
+    }
+
+    pub fn api(self, client: Client, controller_namespace: &str) -> Api<Raw> {
+        let resource = self.kind().map_or_else(|| ApiResource::erase::<ProvisioningDiagnosis>(&()), Kind::api_resource);
+        match self {
+            Self::Kind(Kind::ConfigMap) => Api::namespaced_with(client, "kube-system", &resource),
+            Self::Memory => Api::namespaced_with(client, controller_namespace, &resource),
+            _ => Api::all_with(client, &resource),
+        }
+    }
+
+    /// Has the API server leave out what we would drop anyway.
+    pub fn field_selector(self) -> String {
+        match self {
+            Self::Kind(Kind::Pod) => "status.phase!=Succeeded,status.phase!=Failed".to_owned(),
+            Self::Kind(Kind::Event) => {
+                let chatty = [
+                    "kubelet",
+                    "default-scheduler",
+                    "replicaset-controller",
+                    "deployment-controller",
+                    "job-controller",
+                    "provdiag",
+                ];
+                chatty.map(|component| format!("source!={component}")).join(",")
+            }
+            Self::Kind(Kind::ConfigMap) | Self::Memory => format!("metadata.name={}", self.name()),
+            _ => String::new(),
+        }
+    }
+}
+
+/// What an error says about a kind. A kind that is not served has no objects; any other error leaves us blind.
+pub fn sight_after(error: &kube::Error) -> Sight {
+    match error {
+        kube::Error::Api(status) if status.code == 404 => Sight::NotInstalled,
+        other => Sight::Unreadable(describe(other).as_str().into()),
+    }
+}
+
+pub fn is_refusal(error: &kube::Error) -> bool {
+    matches!(error, kube::Error::Api(status) if matches!(status.code, 401 | 403))
+}
+
+pub fn describe(error: &kube::Error) -> String {
+    let root = anyhow::Chain::new(error).last().map(ToString::to_string).unwrap_or_default();
+    one_line(if let kube::Error::Api(status) = error { &status.message } else { &root }, 300)
+}
+
+/// An object left as JSON, so that one that cannot be read fails alone and not with its whole list.
+#[derive(Clone, Debug)]
+pub struct Raw {
+    json: Box<RawValue>,
+    meta: OnceLock<ObjectMeta>,
+}
+
+impl Raw {
+    pub fn json(&self) -> &str {
+        self.json.get()
+    }
+
+    pub fn key(&self) -> Key {
+        let name = |part: &Option<String>| part.as_deref().unwrap_or_default().into();
+        Key { namespace: name(&self.meta().namespace), name: name(&self.meta().name) }
+    }
+
+    pub fn read(&self, kind: Kind) -> Result<Object, String> {
+        let object = kind.read(&mut serde_json::Deserializer::from_str(self.json()));
+        object.map_err(|error| one_line(&format!("{} {} is left out: {error}", kind.name(), self.key()), 600))
+    }
+}
+
+impl<'de> Deserialize<'de> for Raw {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Self { json: Deserialize::deserialize(deserializer)?, meta: OnceLock::new() })
+    }
+}
+
+impl Resource for Raw {
+    type DynamicType = ApiResource;
+    type Scope = DynamicResourceScope;
+
+    fn kind(resource: &ApiResource) -> Cow<'_, str> {
+        resource.kind.as_str().into()
+    }
+
+    fn group(resource: &ApiResource) -> Cow<'_, str> {
+        resource.group.as_str().into()
+    }
+
+    fn version(resource: &ApiResource) -> Cow<'_, str> {
+        resource.version.as_str().into()
+    }
+
+    fn plural(resource: &ApiResource) -> Cow<'_, str> {
+        resource.plural.as_str().into()
+    }
+
+    /// Read on demand, because a list's items never need it.
+    fn meta(&self) -> &ObjectMeta {
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        struct Identity {
+            name: Option<String>,
+            namespace: Option<String>,
+            uid: Option<String>,
+            resource_version: Option<String>,
+            generation: Option<i64>,
+        }
+        #[derive(Default, Deserialize)]
+        struct Outline {
+            metadata: Identity,
+        }
+        self.meta.get_or_init(|| {
+            let Identity { name, namespace, uid, resource_version, generation } =
+                serde_json::from_str::<Outline>(self.json()).unwrap_or_default().metadata;
+            ObjectMeta { name, namespace, uid, resource_version, generation, ..ObjectMeta::default() }
+        })
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        self.meta();
+        self.meta.get_mut().expect("meta has just filled it")
+    }
+}
