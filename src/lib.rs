@@ -7,6 +7,7 @@ pub mod api;
 
 #[doc(hidden)]
 pub mod azure;
+mod check;
 #[doc(hidden)]
 pub mod cli;
 #[doc(hidden)]

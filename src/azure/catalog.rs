@@ -107,9 +107,8 @@ impl Catalog {
             .flat_map(|zone| [false, true].map(|spot| Offering { zone: zone.clone(), spot }))
             .collect();
         let is_sold = |size: &Size, offering: &Offering| {
-            let number = offering.zone.rsplit('-').next().unwrap_or_default();
-            let in_zone = |sku: &Sku| offering.zone == keys::NO_ZONE || sku.zones.iter().any(|zone| zone == number);
-            skus.is_empty() || sku_of(size).is_some_and(|sku| in_zone(sku) && (sku.spot || !offering.spot))
+            skus.is_empty()
+                || sku_of(size).is_some_and(|sku| sku.is_sold_in(&offering.zone) && (sku.spot || !offering.spot))
         };
         let ladders = [CPU, MEMORY, NVIDIA_GPU, AMD_GPU].map(|resource| {
             let ladder = |measure| Ladder::new(&sizes, |size| Self::amount(size, resource, measure));
@@ -156,6 +155,11 @@ impl Catalog {
 
     pub fn size(&self, name: &str) -> Option<&Size> {
         self.position(name).map(|index| &self.sizes[index])
+    }
+
+    /// Whether the region offers it, or may for all we know.
+    pub fn is_listed(&self, size: &Size) -> bool {
+        self.listed.as_ref().is_none_or(|listed| self.position(&size.name).is_some_and(|position| listed[position]))
     }
 
     pub fn members<'a>(&'a self, set: &'a SizeSet) -> impl DoubleEndedIterator<Item = &'a Size> {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Record, Size};
 use crate::name::{Message, Name};
 use crate::objects::slim;
-use crate::scheduling::{Labels, Taint};
+use crate::scheduling::{Labels, Taint, keys};
 
 /// The five things that we ask Azure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::IntoStaticStr)]
@@ -121,6 +121,14 @@ impl Size {
     }
 }
 
+impl Sku {
+    /// `zone` is a node's label, such as `eastus-1`.
+    pub fn is_sold_in(&self, zone: &str) -> bool {
+        !self.restricted
+            && (zone == keys::NO_ZONE || self.zones.iter().any(|number| zone.rsplit('-').next() == Some(number)))
+    }
+}
+
 impl SubnetUsage {
     pub fn name(&self) -> &str {
         self.id.rsplit('/').next().unwrap_or_default()
@@ -176,6 +184,10 @@ impl AzureData {
     /// The first quota that has no room for `count` more VMs of this size.
     pub fn spent_quota(&self, size: &Size, spot: bool, count: u32) -> Option<&Usage> {
         self.quotas_of(size, spot).find(|usage| usage.left() < i64::from(size.vcpus) * i64::from(count))
+    }
+
+    pub fn sku(&self, size: &Name, region: Option<&Name>) -> Option<&Sku> {
+        self.skus.iter().find(|sku| sku.size.name == *size && region.is_none_or(|region| sku.location == *region))
     }
 
     pub fn subnet(&self, id: &str) -> Option<&SubnetUsage> {

@@ -92,10 +92,10 @@ impl Cluster {
         matches!(self.sight_of(kind), Sight::Complete | Sight::NotInstalled)
     }
 
+    /// Its CRDs alone prove nothing, because they stay behind when Karpenter is turned off.
     pub fn has_karpenter(&self) -> bool {
-        [Kind::NodePool, Kind::NodeClass, Kind::NodeClaim].iter().any(|kind| *self.sight_of(*kind) == Sight::Complete)
+        self.node_pools.len() + self.node_classes.len() + self.node_claims.len() > 0
             || self.nodes.values().any(|known| known.node.node_pool().is_some())
-            || !self.node_pools.is_empty()
     }
 
     pub fn workloads_of(&self, kind: Kind) -> impl Iterator<Item = &Workload> {

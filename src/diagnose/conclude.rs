@@ -85,7 +85,10 @@ fn about_the_pools(world: &World, assessment: &Assessment, story: &Story) -> Con
         if matches!(world.cluster.sight_of(Kind::NodePool), Sight::Unreadable(_)) && world.node_pools.is_empty() {
             return Conclusion::new(Unexplained::NodePoolsUnreadable, None);
         }
-        if world.has_karpenter && !assessment.fits.iter().any(|fit| could_serve(world, assessment, fit)) {
+        let has_only_system_nodes = closest.is_none_or(|fit| fit.distance() >= distance::RESERVED_FOR_SYSTEM);
+        let expects_karpenter = world.has_karpenter
+            || (has_only_system_nodes && *world.cluster.sight_of(Kind::NodePool) == Sight::Complete);
+        if expects_karpenter && !assessment.fits.iter().any(|fit| could_serve(world, assessment, fit)) {
             return Conclusion::new(NoNodePools, None);
         }
     }

@@ -5,12 +5,12 @@ use std::rc::Rc;
 use internment::ArcIntern;
 
 use super::World;
-use super::topology::Topology;
+use super::topology::{Rule, RuleKind, Topology};
 use super::volumes::Volumes;
 use crate::cluster::WorkloadId;
 use crate::name::Name;
 use crate::objects::{HostPort, Pod, PodSpec};
-use crate::scheduling::{Labels, Requirement, Requirements, Resources, keys};
+use crate::scheduling::{Labels, Quantity, Requirement, Requirements, Resources, keys};
 
 /// Everything about a pod that placement depends on. Replicas have equal shapes.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -116,6 +116,18 @@ impl Demand {
         self.insists_on(|key| key == keys::HOSTNAME).is_some()
             || (!terms.is_empty() && terms.iter().all(|term| !term.match_fields.is_empty()))
             || self.volumes.needs.iter().any(|need| need.is_local())
+    }
+
+    /// How many replicas share a node that has this much free of each resource.
+    pub fn replicas_per_node(&self, room: impl Fn(&str) -> Quantity) -> usize {
+        let avoids_itself =
+            |rule: &Rule| rule.kind == RuleKind::AntiAffinity && rule.selects_self && rule.key == keys::HOSTNAME;
+        let most = if !self.ports.is_empty() || self.topology.hard_rules().any(avoids_itself) { 1 } else { usize::MAX };
+        self.requests.iter().map(|(resource, need)| room(resource).times_holding(need)).fold(most, usize::min)
+    }
+
+    pub fn nodes_needed(&self, room: impl Fn(&str) -> Quantity) -> usize {
+        self.shape.replicas.div_ceil(self.replicas_per_node(room).max(1))
     }
 
     pub fn cares_about_zones(&self) -> bool {

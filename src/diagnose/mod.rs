@@ -15,6 +15,7 @@ mod fixes;
 mod karpenter;
 mod nodes;
 mod report;
+mod room;
 mod story;
 mod topology;
 mod verdict;
@@ -28,6 +29,8 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use jiff::{SignedDuration, Timestamp};
 
+pub use agent::AgentPool;
+pub use karpenter::NodePoolModel;
 pub use verdict::{Answer, Verdict};
 pub use world::World;
 

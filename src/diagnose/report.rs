@@ -79,7 +79,7 @@ fn lead_up(at: &Scene, assessment: &Assessment, fit: Option<&Fit>, notes: &mut N
         (assessment.node_faults.len(), assessment.node_faults.iter().filter(|faults| faults.admits()).count());
     if total > 0 && assessment.fitting_node().is_none() && demand.volumes.certain_fault().is_none() {
         notes.step(format!(
-            "No existing node takes the pod: {suitable} of {} match its selectors and tolerations",
+            "No existing node takes the pod; its selectors and tolerations suit {suitable} of {}",
             counted(total, "node")
         ));
     }

@@ -8,9 +8,15 @@ slim! {
     pub struct Workload {
         pub metadata: Meta,
         pub spec: WorkloadSpec,
+        pub status: WorkloadStatus,
+    }
+
+    pub struct WorkloadStatus {
+        pub completion_time: Option<jiff::Timestamp>,
     }
 
     pub struct WorkloadSpec {
+        pub suspend: bool,
         pub replicas: Option<u32>,
         pub parallelism: Option<u32>,
         pub template: PodTemplate,
@@ -25,6 +31,13 @@ slim! {
     pub struct PodTemplate {
         pub metadata: TemplateMeta,
         pub spec: ArcIntern<PodSpec>,
+    }
+}
+
+impl Workload {
+    /// A finished or suspended Job makes no more pods.
+    pub fn is_over(&self) -> bool {
+        self.spec.suspend || self.status.completion_time.is_some()
     }
 }
 

@@ -91,15 +91,9 @@ fn explained(world: &World, pool: &AgentPool, fit: &Fit, failures: Vec<&Failure>
 fn azure_shortage(world: &World, pool: &AgentPool, fit: &Fit) -> Option<Rc<dyn Cause>> {
     let azure = &world.cluster.azure;
     if let Some(size) = pool.vm_size(world.cluster) {
-        let sku = azure
-            .skus
-            .iter()
-            .find(|sku| sku.size.name == size.name && Some(&sku.location) == world.catalog.region.as_ref());
-        let sold_in = |sku: &crate::azure::Sku, zone: &str| {
-            zone == keys::NO_ZONE || sku.zones.iter().any(|number| zone.rsplit('-').next() == Some(number))
-        };
+        let sku = azure.sku(&size.name, world.catalog.region.as_ref());
         if sku.is_some_and(|sku| {
-            sku.restricted || (!fit.zones.is_empty() && !fit.zones.iter().any(|zone| sold_in(sku, zone)))
+            sku.restricted || (!fit.zones.is_empty() && !fit.zones.iter().any(|zone| sku.is_sold_in(zone)))
         }) {
             return Some(Rc::new(NotOffered::new([size.name.clone()], fit.zones.iter().cloned(), false)));
         }

@@ -25,6 +25,7 @@ pub struct AgentPool<'c> {
     pub taints: Vec<Taint>,
     pub zones: Vec<Name>,
     pub size: Option<Name>,
+    pub is_system: bool,
 }
 
 impl<'c> AgentPool<'c> {
@@ -79,6 +80,7 @@ impl<'c> AgentPool<'c> {
         let sample = sample.or(self.blueprints.first());
         self.taints =
             sample.iter().flat_map(|node| &node.spec.taints).filter(|taint| !taint.is_transient()).cloned().collect();
+        self.is_system = sample.and_then(|node| node.metadata.label(keys::MODE)).is_some_and(|mode| mode == "system");
         self.size = sample.and_then(Node::size).cloned();
         self.zones = zones.into_iter().chain(self.blueprints.iter().map(Node::zone)).map(Name::from).collect();
         self.zones.sort();

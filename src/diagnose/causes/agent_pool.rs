@@ -1,6 +1,6 @@
 //! A new node of an agent pool would hold the pod, and none is added.
 
-use super::{capitalized, limits, zone_name};
+use super::{capitalized, zone_name};
 use crate::api::Reason;
 use crate::diagnose::World;
 use crate::diagnose::agent::AgentPool;
@@ -115,7 +115,7 @@ fn count_needed(at: &Scene, pool: &AgentPool) -> String {
         Some(view) => view.allocatable.get(resource) - view.load.daemons().requested.get(resource),
         None => Quantity::ZERO,
     };
-    (pool.count() as usize + limits::nodes_needed(at.demand, room)).to_string()
+    (pool.count() as usize + at.demand.nodes_needed(room)).to_string()
 }
 
 impl Cause for Crowded {

@@ -1,7 +1,7 @@
 //! What Azure's own figures show before any launch is tried, and what is left to say without them.
 
 use super::matching::{list_skus, wider_sizes};
-use super::{limits, zone_name};
+use super::zone_name;
 use crate::api::Reason;
 use crate::azure::{AzureData, Catalog, Measure, Size, SizeSet, SubnetUsage, Usage};
 use crate::diagnose::cause::{Cause, Notes, Scene};
@@ -105,7 +105,7 @@ impl Cause for QuotaSpent {
             _ if self.size.gpus_of(resource) > 0 => Quantity::whole(self.size.gpus.into()),
             _ => Quantity::whole(i64::MAX),
         };
-        let needed = used.saturating_add(i64::from(self.size.vcpus) * limits::nodes_needed(at.demand, room) as i64);
+        let needed = used.saturating_add(i64::from(self.size.vcpus) * at.demand.nodes_needed(room) as i64);
         let kind = if self.spot { "lowPriority" } else { "dedicated" };
         let scope =
             format!("\"/subscriptions/$SUBSCRIPTION/providers/Microsoft.Compute/locations/\"{}", region_word(at));
@@ -136,9 +136,7 @@ impl NotOffered {
     }
 
     fn sku<'a>(&self, at: &Scene<'a>) -> Option<&'a crate::azure::Sku> {
-        let in_region =
-            |sku: &&crate::azure::Sku| at.world.catalog.region.as_ref().is_none_or(|region| sku.location == *region);
-        at.world.cluster.azure.skus.iter().filter(in_region).find(|sku| self.sizes.contains(&sku.size.name))
+        self.sizes.iter().find_map(|size| at.world.cluster.azure.sku(size, at.world.catalog.region.as_ref()))
     }
 }
 

@@ -5,26 +5,16 @@ use crate::api::Reason;
 use crate::azure::{Measure, SizeSet};
 use crate::diagnose::World;
 use crate::diagnose::cause::{Cause, Notes, Scene};
-use crate::diagnose::demand::Demand;
 use crate::diagnose::fixes::{Edit, PoolEdit};
 use crate::diagnose::karpenter::NodePoolModel;
 use crate::name::Name;
-use crate::scheduling::{Quantity, keys};
+use crate::scheduling::Quantity;
 use crate::text::counted;
 
 pub struct LimitReached {
     pub resource: Name,
     /// The smallest size that would hold the pod and that this limit excludes.
     pub smallest: Option<usize>,
-}
-
-/// How many nodes the waiting replicas need, given what one node has free of each resource.
-pub fn nodes_needed(demand: &Demand, room: impl Fn(&str) -> Quantity) -> usize {
-    let one_each = !demand.ports.is_empty()
-        || demand.spec().affinity.pod_anti_affinity.required.iter().any(|term| term.topology_key == keys::HOSTNAME);
-    let by_resources =
-        demand.requests.iter().map(|(resource, need)| room(resource).times_holding(need)).min().unwrap_or(1);
-    demand.shape.replicas.div_ceil(if one_each { 1 } else { by_resources.max(1) })
 }
 
 impl LimitReached {
@@ -50,7 +40,7 @@ impl LimitReached {
             pool.amount(catalog, size, &self.resource, Measure::Capacity)
         };
         let total = pool.usage.get(&self.resource)
-            + each * nodes_needed(at.demand, |resource| pool.room(catalog, size, resource));
+            + each * at.demand.nodes_needed(|resource| pool.room(catalog, size, resource));
         Some(total.tidy_ceiling(&self.resource))
     }
 }

@@ -96,7 +96,11 @@ impl NoSizeMatches {
                     && SizeName::exclusion(value).is_none()
             }
             keys::ZONE => {
-                !catalog.offerings.iter().any(|offering| offering.zone == value)
+                // A zone-redundant disk names a fourth zone beside the others, which is no reason for doubt.
+                !catalog
+                    .offerings
+                    .iter()
+                    .any(|offering| narrowed.get(key).is_some_and(|zones| zones.allows(&offering.zone)))
                     && Some(value) == catalog.region.as_ref().map(|region| format!("{region}-4")).as_deref()
             }
             _ => catalog

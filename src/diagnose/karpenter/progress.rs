@@ -166,7 +166,11 @@ fn state_of(world: &World, claim: &NodeClaim, nominated: bool, choices: &[Choice
     };
     let failures: Vec<&Failure> = world.supply.marks.iter().filter(relevant).map(|mark| mark.failure).collect();
     if claim.launch_error().is_some() {
-        let current = failures.iter().rfind(|failure| failure.object == name).map(|failure| failure.reason());
+        let current = failures
+            .iter()
+            .filter(|failure| failure.object == name)
+            .max_by_key(|failure| failure.reason() != Reason::OfferingsUnavailable)
+            .map(|failure| failure.reason());
         let alike = failures.iter().copied().filter(|failure| Some(failure.reason()) == current);
         if let Some(failing) = LaunchFailing::new(alike, confidence) {
             return Rc::new(failing.needing(&world.catalog, choices).on_claim(&name, nominated));

@@ -1,0 +1,126 @@
+//! Findings about pools, whatever runs on them.
+
+use super::{Finding, Severity};
+use crate::azure::{Size, Usage};
+use crate::diagnose::{Engine, NodePoolModel, World};
+use crate::objects::Kind;
+use crate::scheduling::{CPU, keys};
+use crate::text::all_of;
+
+pub fn examine(engine: &Engine) -> Vec<Finding> {
+    let world = engine.world();
+    let mut findings = Vec::new();
+    for (position, pool) in world.node_pools.iter().enumerate().filter(|(_, pool)| pool.pool.spec.replicas.is_none()) {
+        let object = || format!("{}/{}", Kind::NodePool.name(), pool.name());
+        if let Some((reason, summary)) = engine.why_pool_launches_nothing(position) {
+            findings.push(Finding::new(Severity::Error, reason, object(), &summary));
+            continue;
+        }
+        let overlapping: Vec<_> = world.node_pools[position + 1..]
+            .iter()
+            .filter(|other| overlap(pool, other))
+            .map(|other| format!("\"{}\"", other.name()))
+            .collect();
+        if !overlapping.is_empty() {
+            let message = format!(
+                "It admits the same pods as {} at the same weight, so the name decides; give one a higher weight, or a taint",
+                all_of(overlapping)
+            );
+            findings.push(Finding::warning("OverlappingNodePools", object(), &message));
+        }
+        for (resource, limit) in
+            pool.pool.spec.limits.iter().filter(|(resource, limit)| pool.left_of_limit(resource) * 10 < **limit)
+        {
+            findings.push(Finding::warning(
+                "LimitNearlyReached",
+                object(),
+                &format!(
+                    "It uses {} of its {} {resource} limit",
+                    pool.usage.get(resource).of(resource),
+                    limit.of(resource)
+                ),
+            ));
+        }
+        let sizes: Vec<&Size> =
+            world.catalog.members(&pool.sizes).filter(|size| world.catalog.is_listed(size)).collect();
+        if pool.pool.spec.limits.contains_key(CPU) {
+            findings.extend(quota_gap(
+                world,
+                &sizes,
+                !pool.requirements.allows(keys::CAPACITY_TYPE, "on-demand"),
+                pool.left_of_limit(CPU).units(),
+                "cpu limit",
+                object(),
+            ));
+        }
+        let names_sizes = [keys::SKU_NAME, keys::INSTANCE_TYPE]
+            .iter()
+            .any(|key| pool.requirements.get(key).is_some_and(|names| names.listed().is_some()));
+        let zones = || world.catalog.offerings_in(pool.offerings).map(|(_, offering)| offering.zone.as_str());
+        findings
+            .extend(sizes.iter().filter(|_| names_sizes).filter_map(|size| missing_in(world, size, zones(), object())));
+    }
+    for (pool, size) in world.agent_pools.iter().filter_map(|pool| Some((pool, pool.vm_size(world.cluster)?))) {
+        let object = || format!("AgentPool/{}", pool.name);
+        let growth = i64::from(pool.max_count().unwrap_or(0).saturating_sub(pool.count())) * i64::from(size.vcpus);
+        findings.extend(quota_gap(world, &[size], pool.is_spot(), growth, "max-count", object()));
+        findings.extend(missing_in(world, size, pool.zones.iter().map(|zone| zone.as_str()), object()));
+        if let Some(max) = pool.max_count().filter(|max| *max > 0 && pool.count() * 10 > max * 9) {
+            findings.push(Finding::warning(
+                "LimitNearlyReached",
+                object(),
+                &format!("It has {} nodes, and its max-count is {max}", pool.count()),
+            ));
+        }
+    }
+    findings
+}
+
+/// Whether one pod would be taken by both, with nothing in either pool that a pod would use to choose.
+fn overlap(a: &NodePoolModel, b: &NodePoolModel) -> bool {
+    let is_own = |key: &str| !keys::is_restricted_on_pods(key) && key != keys::NODE_POOL;
+    let agree = |a: &NodePoolModel, b: &NodePoolModel| {
+        let mut own = a.requirements.iter().filter(|(key, _)| is_own(key));
+        own.all(|(key, wanted)| {
+            b.requirements.get(key).map_or(keys::is_well_known(key), |other| other.overlaps(wanted))
+        })
+    };
+    let same_taints = a.taints().iter().all(|taint| b.taints().contains(taint)) && a.taints().len() == b.taints().len();
+    a.pool.spec.weight == b.pool.spec.weight
+        && b.fault.is_none()
+        && same_taints
+        && !a.sizes.is_disjoint(&b.sizes)
+        && agree(a, b)
+        && agree(b, a)
+}
+
+fn quota_gap(world: &World, sizes: &[&Size], spot: bool, wanted: i64, cap: &str, object: String) -> Option<Finding> {
+    let azure = &world.cluster.azure;
+    let families: std::collections::BTreeSet<&str> = sizes.iter().map(|size| size.quota_family.as_str()).collect();
+    // A family without a row is unknown, and may have any amount.
+    let of_families: Option<i64> = families.into_iter().map(|family| azure.usage(family).map(Usage::left)).sum();
+    let left = |name: &str| azure.usage(name).map(Usage::left);
+    let left = if spot {
+        left(Usage::SPOT)
+    } else {
+        of_families.filter(|_| !sizes.is_empty()).into_iter().chain(left(Usage::REGIONAL)).min()
+    };
+    let left = left.filter(|left| *left < wanted)?;
+    Some(Finding::warning(
+        "QuotaBelowLimit",
+        object,
+        &format!("Reaching its {cap} takes {wanted} more vCPUs, and quota has {left} left"),
+    ))
+}
+
+fn missing_in<'a>(world: &World, size: &Size, zones: impl Iterator<Item = &'a str>, object: String) -> Option<Finding> {
+    let sku = world.cluster.azure.sku(&size.name, world.catalog.region.as_ref())?;
+    let missing: std::collections::BTreeSet<&str> = zones.filter(|zone| !sku.is_sold_in(zone)).collect();
+    (!missing.is_empty()).then(|| {
+        Finding::warning(
+            "SizeMissingInZone",
+            object,
+            &format!("{} is not offered to this subscription in {}", size.name, all_of(missing)),
+        )
+    })
+}
