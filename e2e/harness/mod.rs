@@ -1,5 +1,5 @@
 //! A real control plane on loopback, the controller beside it, and objects to put in it. The tests and the lab share it.
-#![allow(dead_code, reason = "the tests and the lab each use a part")]
+#![allow(dead_code, unused_imports, reason = "the tests and the lab each use a part")]
 
 pub mod build;
 mod controller;

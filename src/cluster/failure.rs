@@ -131,7 +131,7 @@ impl Failure {
             spot: claim.metadata.label(keys::CAPACITY_TYPE).is_some_and(|capacity| capacity == "spot"),
         };
         let unlisted = |name: &Name| Size { name: name.clone(), ..Size::default() };
-        let size = claim.size().map(|name| built_in_size(name).cloned().unwrap_or_else(|| unlisted(name)));
+        let size = claim.size().map(built_in_size.cloned().unwrap_or_else(|| unlisted(name)));
         self.reaches_pool(claim.pool())
             && size.is_none_or(|size| {
                 self.reaches_offering(&offering) && self.size_test(|name| built_in_size(name))(&size)

@@ -195,8 +195,8 @@ fn sign_in(http: &reqwest::Client) -> Result<Arc<dyn TokenCredential>> {
     }
     let client_options =
         ClientOptions { transport: Some(Transport::new(Arc::new(http.clone()))), ..ClientOptions::default() };
-    let mut options = WorkloadIdentityCredentialOptions::default();
-    options.credential_options = ClientAssertionCredentialOptions { client_options };
+    let credential_options = ClientAssertionCredentialOptions { client_options };
+    let options = WorkloadIdentityCredentialOptions { credential_options, ..Default::default() };
     Ok(WorkloadIdentityCredential::new(Some(options)).context("Workload Identity is not set up")?)
 }
 

@@ -22,7 +22,7 @@ pub enum Update<T> {
     /// A list begins. Whatever it does not hold by `Listed` is gone.
     Listing,
     Seen(T),
-    Gone(Raw),
+    Gone(Box<Raw>),
     Listed,
     /// The source fails. `Some` once that is more than a blip.
     Down(Option<Sight>),
@@ -56,7 +56,7 @@ pub async fn run<T, Sent: Future<Output = bool>>(
             Ok(None) => None,
             Ok(Some(Event::Init)) => Some(Update::Listing),
             Ok(Some(Event::InitApply(raw) | Event::Apply(raw))) => Some(Update::Seen(read(&raw))),
-            Ok(Some(Event::Delete(raw))) => Some(Update::Gone(raw)),
+            Ok(Some(Event::Delete(raw))) => Some(Update::Gone(Box::new(raw))),
             Ok(Some(Event::InitDone)) => Some(Update::Listed),
             // The watch expired, and the watcher lists again by itself.
             Err(None) => {

@@ -96,7 +96,7 @@ pub fn try_pool(world: &World, demand: &Demand, pool: &NodePoolModel, attempt: &
     blockers.sort_by_key(|blocker| blocker.distance() == crate::diagnose::cause::distance::RESERVED_FOR_SYSTEM);
 
     let reachable = |volumes: &&Requirements| {
-        narrowed.accepts_all(volumes) && !volumes.get(keys::HOSTNAME).is_some_and(|host| !host.allows_absence())
+        narrowed.accepts_all(volumes) && volumes.get(keys::HOSTNAME).is_none_or(Requirement::allows_absence)
     };
     let mut tries: Vec<Tried> = Vec::new();
     for volumes in demand.volumes.alternatives.iter().filter(reachable) {

@@ -1,0 +1,235 @@
+//! `provdiag check`.
+
+use fastrand::Rng;
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use crate::harness::build::*;
+use crate::harness::{Plane, binary};
+use crate::offline::{Ran, assert_has, list, run, run_command, shared_data};
+
+fn check(objects: &[Value], flags: &[&str]) -> Ran {
+    run(&[&["check", "-f", "-", "-o", "json"], flags].concat(), &list(objects))
+}
+
+/// Each finding as `code object`.
+fn found(ran: &Ran) -> Vec<String> {
+    ran.json()["findings"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|finding| format!("{} {}", finding["code"].as_str().unwrap(), finding["object"].as_str().unwrap()))
+        .collect()
+}
+
+fn running(app: &str, node: &Value, spec: Value) -> Value {
+    pod(app, "1")
+        .with_spec(spec)
+        .with(json!({"metadata": {"name": format!("{app}-0")}, "spec": {"nodeName": node["metadata"]["name"]}}))
+}
+
+#[test]
+fn a_healthy_default_cluster_has_no_finding_until_a_bad_file_is_laid_over_it() {
+    let plane = Plane::start();
+    let surge = node_pool("system-surge", &[family("D")]).with_spec(json!({"template": {"metadata": {"labels": {"kubernetes.azure.com/mode": "system"}}, "spec": {"taints": [taint("CriticalAddonsOnly", "true")]}}}));
+    let add_on = pod("coredns", "100m").with(json!({"metadata": {"namespace": "kube-system"}, "spec": {"tolerations": [taint("CriticalAddonsOnly", "true")]}}));
+    plane.create(
+        &[
+            karpenter_cluster(),
+            vec![surge, deployment(&add_on, 2), deployment(&pod("web", "1").with_spec(spread("web", 3)), 30)],
+        ]
+        .concat(),
+    );
+    let check = |flags: &[&str], input: &[u8]| {
+        run_command(plane.command(binary()).args(["check", "-o", "json"]).args(flags), input)
+    };
+    let healthy = check(&[], b"");
+    assert_eq!((healthy.code, found(&healthy)), (0, vec![]));
+
+    let limited = node_pool("default", &[family("D")]).with_spec(json!({"limits": {"cpu": "16"}}));
+    let changed = check(
+        &["-f", "-", "--with-cluster"],
+        &list(&[limited, deployment(&pod("db", "1").with_spec(mounts(&["gone"])), 1)]),
+    );
+    assert_eq!(
+        (changed.code, found(&changed)),
+        (
+            1,
+            vec![
+                "VolumeClaimUnbound Deployment/shop/db".to_owned(),
+                "NodePoolLimitReached Deployment/shop/web".to_owned()
+            ]
+        )
+    );
+}
+
+#[test]
+fn every_kind_of_workload_is_tried_and_what_files_only_refer_to_is_unknown() {
+    let typo = deployment(&pod("a", "1").with_spec(json!({"nodeSelector": {"teir": "web"}})), 1);
+    let of_kind = |kind: &str, version: &str| typo.clone().with(json!({"kind": kind, "apiVersion": version}));
+    let cron_job = json!({"apiVersion": "batch/v1", "kind": "CronJob", "metadata": typo["metadata"], "spec": {"jobTemplate": {"spec": typo["spec"]}}});
+    let workloads = [
+        typo.clone(),
+        of_kind("StatefulSet", "apps/v1"),
+        of_kind("Job", "batch/v1"),
+        cron_job,
+        pod("a", "900"),
+        deployment(&pod("fine", "1").with_spec(mounts(&["elsewhere"])), 1),
+    ];
+    let wanted = [
+        "LabelNotDefined CronJob/shop/a",
+        "LabelNotDefined Deployment/shop/a",
+        "LabelNotDefined Job/shop/a",
+        "PodTooLarge Pod/shop/a",
+        "LabelNotDefined StatefulSet/shop/a",
+    ];
+    assert_eq!(found(&check(&[&workloads[..], &[node_pool("default", &[family("D")])]].concat(), &[])), wanted);
+    assert_eq!(check(&workloads, &[]).code, 0, "without pools nothing can be said");
+}
+
+#[test]
+fn the_mistakes_in_microsofts_examples_get_their_correct_forms() {
+    let misspelt =
+        json!({"key": "karpenter.azure.com/sku-storage-ephemeral-os-maxsize", "operator": "Gt", "values": ["128"]});
+    let spec = json!({"disruption": {"expireAfter": "Never"}, "template": {"spec": {"nodeClassRef": {"group": null, "kind": null, "apiVersion": "karpenter.azure.com/v1beta1"}}}});
+    let ran = check(&[node_pool("default", &[misspelt]).with_spec(spec)], &[]);
+    assert_eq!(ran.code, 1);
+    for form in [
+        "move it to spec.template.spec.expireAfter",
+        "add consolidateAfter: 0s",
+        "{group: karpenter.azure.com, kind: AKSNodeClass",
+        "write karpenter.azure.com/sku-storage-ephemeralos-maxsize",
+    ] {
+        assert_has(&ran.stdout, form);
+    }
+}
+
+#[test]
+fn each_warning_has_its_cause() {
+    let pools = [
+        node_pool("a", &[sizes(&["Standard_D4s_v5"])])
+            .with(json!({"spec": {"limits": {"cpu": "100"}}, "status": {"resources": {"cpu": "96"}}})),
+        node_pool("b", &[]),
+        node_pool("none", &[family("NC")]),
+    ];
+    let usage = json!({"name": {"value": "standardDSv5Family"}, "currentValue": "8", "limit": "12"});
+    let sku = json!({"resourceType": "virtualMachines", "name": "Standard_D4s_v5", "locationInfo": [{"location": "eastus", "zones": ["1", "3"]}]});
+    let managed = json!({"name": "aks", "location": "eastus", "nodeResourceGroup": "mc"});
+    let (one, pinned) = (node("z1", 1, 0), json!({"nodeSelector": {"kubernetes.azure.com/agentpool": "z1"}}));
+    let fixed = [
+        running("old", &one, json!({})),
+        deployment(&pod("old", "1").with_spec(pinned), 1),
+        one,
+        node("z2", 2, 0),
+        autoscaler_status(&[group("z1", 1, 6, json!({})), group("z2", 1, 2, json!({}))], 0),
+    ];
+    let found = found(&check(&[&pools[..], &fixed, &[usage, sku, managed]].concat(), &[]));
+    for wanted in [
+        "NoMatchingInstanceType NodePool/none",
+        "OverlappingNodePools NodePool/b",
+        "LimitNearlyReached NodePool/a",
+        "QuotaBelowLimit AgentPool/z1",
+        "SizeMissingInZone AgentPool/z2",
+        "AsymmetricZones AgentPool/z1",
+        "BalanceSimilarNodeGroupsOff AgentPool/z1",
+        "NotCoveredByNodePool Deployment/shop/old",
+    ] {
+        assert!(found.contains(&wanted.to_owned()), "{wanted} is not in {found:?}");
+    }
+}
+
+#[test]
+fn an_outage_lists_the_workloads_that_could_not_come_back() {
+    let (one, two) = (node("z1", 1, 0), node("z2", 2, 0));
+    let db = deployment(&pod("db", "1"), 1)
+        .with(json!({"kind": "StatefulSet", "spec": {"volumeClaimTemplates": [{"metadata": {"name": "data"}}]}}));
+    let rest = [
+        running("db", &one, mounts(&["data-db-0"])),
+        running("web", &one, json!({})),
+        deployment(&pod("web", "1"), 1),
+        db,
+        one,
+        two,
+    ];
+    let cluster = [&disk("data-db-0", &["eastus-1"])[..], &rest].concat();
+    for flags in [["--without-zone", "1"], ["--without-zone", "eastus-1"], ["--without-pool", "z1"]] {
+        assert_eq!(found(&check(&cluster, &flags)), ["VolumeZoneConflict StatefulSet/shop/db"], "{flags:?}");
+    }
+    assert_eq!(check(&cluster, &["--without-zone", "2"]).code, 0);
+    assert_eq!(check(&cluster, &["--without-pool", "typo"]).code, 2);
+}
+
+/// Each field's path with values on both sides of what the CRD accepts.
+fn mutations(kind: &str) -> Value {
+    let dns = |zone: &str, to: &str| json!({"zone": zone, "queryLogging": "Log", "protocol": "PreferUDP", "forwardDestination": to, "forwardPolicy": "Random", "maxConcurrent": 9, "cacheDuration": "1h", "serveStaleDuration": "1h", "serveStale": "Verify"});
+    let zones = json!([dns(".", "VnetDNS"), dns("cluster.local", "ClusterCoreDNS")]);
+    let local_dns =
+        |of_network: Value| json!({"mode": "Required", "kubeDNSOverrides": zones, "vnetDNSOverrides": of_network});
+    let requirement =
+        |key: &str, operator: &str, values: Value| json!([{"key": key, "operator": operator, "values": values}]);
+    if kind == "AKSNodeClass" {
+        return json!({
+            "osDiskSizeGB": [29, 30, 2048, 2049, "128"], "maxPods": [9, 10, 250, 251], "imageFamily": ["Ubuntu2404", "Ubuntu2204", "AzureLinux", "ubuntu", "Windows"], "fipsMode": ["FIPS", "Disabled", "true"],
+            "vnetSubnetID": ["/subscriptions/s/resourcegroups/g/providers/Microsoft.Network/virtualNetworks/v/subnets/n", "/subscriptions/s/resourceGroups/g./providers/Microsoft.Network/virtualNetworks/v/subnets/n", "n"],
+            "tags": [{"team": "a"}, {"a/b": ""}, {"a%": "b"}, {"a\\b": "c"}, {"a": "x".repeat(256)}, {"a": "x".repeat(257)}, {"a": 1}], "gpu.mode": ["None", "Driver", "none"], "osDiskSize": [64],
+            "kubelet.imageGCHighThresholdPercent": [50, 85, 101], "kubelet.imageGCLowThresholdPercent": [0, 50, 80], "kubelet.containerLogMaxSize": ["50Mi", "1K", "50MB"], "kubelet.containerLogMaxFiles": [1, 2, 5],
+            "kubelet.cpuManagerPolicy": ["static", "none", "Static"], "kubelet.failSwapOn": [false, true, "false"], "kubelet.maxPods": [30], "linuxOSConfig.swapFileSize": ["1Gi", "1"], "security.encryptionAtHost": [true, false],
+            "linuxOSConfig.sysctls": [{"vmSwappiness": 100}, {"vmMaxMapCount": 262_145}, {"netCoreRmemDefault": 300_000, "netCoreRmemMax": 250_000}, {"netIPv4IPLocalPortRange": "1024 65000"}, {"netIPv4IPLocalPortRange": "80 65000"}],
+            "localDNS": [local_dns(zones.clone()), local_dns(json!([zones[0]])), local_dns(json!([dns(".", "ClusterCoreDNS"), zones[1]])), {"mode": "Disabled"}],
+        });
+    }
+    json!({
+        "weight": [0, 1, 50, 100, 101], "replicas": [-1, 0, 3], "limits": [{"cpu": 100}, {"memory": "1.5Ti"}, {"nodes": "3"}, {"cpu": 1.5}, {"memory": "4GB"}],
+        "disruption": [{"consolidateAfter": "Never"}, {"consolidateAfter": "1h30m", "consolidationPolicy": "Balanced"}, {"consolidationPolicy": "WhenEmpty"}, {"consolidateAfter": "1d"}, {"consolidateAfter": "0s", "expireAfter": "Never"}],
+        "disruption.budgets": [[{"nodes": "10%"}], [{}], [{"nodes": "101%"}], [{"nodes": 1}], [{"nodes": "0", "schedule": "@daily"}], [{"nodes": "0", "schedule": "0 9 * * 1", "duration": "8h"}], [{"nodes": "1", "reasons": ["Idle"]}]],
+        "template.spec.expireAfter": ["Never", "720h", "30d"], "template.spec.nodeClassRef": [class_ref("x"), {"group": null}, {"group": "karpenter.azure.com/v1beta1"}, {"name": ""}, {"apiVersion": "v1"}],
+        "template.spec.taints": [[taint("a/b", "c")], [{"key": "a", "effect": "NoExecute"}], [taint("a", "")], [{"key": "a"}], [taint("a b", "c")], [{"key": "a", "effect": "Never"}]],
+        "template.metadata.labels": [{"team": ""}, {"kubernetes.azure.com/ebpf-dataplane": "cilium"}, {"kubernetes.azure.com/role": "x"}, {"agentpool": "x"}, {"karpenter.sh/nodepool": "x"}, {"a": true}, {"a": "b c"}, {"node.kubernetes.io/x": "y"}],
+        "template.spec.requirements": [
+            [], null, requirement("a", "In", json!([])), requirement("a", "NotIn", json!([])), requirement("a", "Gte", json!(["0"])), requirement("a", "Gt", json!(["-1"])), requirement("a", "Lt", json!([4])), requirement("a", "Lte", json!(["1", "2"])),
+            requirement("a", "Equals", json!(["1"])), requirement("karpenter.azure.com/sku-gpu-name", "Exists", json!([])), requirement("karpenter.azure.com/sku-hyperv-generation", "In", json!(["2"])), requirement("accelerator", "Exists", json!([])),
+            [{"key": "a", "operator": "In", "values": ["1"], "minValues": 2}], [{"key": "a", "operator": "Exists", "minValues": 50}], [{"key": "a", "operator": "Exists", "minValues": 51}],
+        ],
+    })
+}
+
+#[test]
+#[ignore = "needs PROVDIAG_DATA"]
+fn we_agree_with_the_api_server_on_random_manifests() {
+    let (plane, mut random) = (Plane::bare(), Rng::with_seed(6));
+    plane.install_crds(&shared_data("crds"));
+    let mutate = |number: usize| {
+        let mut manifest = if number.is_multiple_of(2) {
+            node_pool(&format!("m{number}"), &[])
+        } else {
+            node_class(&format!("m{number}")).with(json!({"status": null}))
+        };
+        let mutations = mutations(manifest["kind"].as_str().unwrap());
+        for _ in 0..random.usize(1..4) {
+            let (path, values) = random.choice(mutations.as_object().unwrap()).unwrap();
+            manifest = manifest.with_spec(path.rsplit('.').fold(
+                random.choice(values.as_array().unwrap()).unwrap().clone(),
+                |value, field| json!({field: value}),
+            ));
+        }
+        manifest
+    };
+    let manifests: Vec<Value> = (0..1000).map(mutate).collect();
+    let (ours, mut accepted) = (found(&check(&manifests, &[])), 0);
+    for manifest in &manifests {
+        let theirs = plane.request(
+            Method::POST,
+            &format!("{}?dryRun=All&fieldValidation=Strict", Plane::collection_of(manifest)),
+            Some(manifest),
+        );
+        let refusal = format!(
+            "InvalidManifest {}/{}",
+            manifest["kind"].as_str().unwrap(),
+            manifest["metadata"]["name"].as_str().unwrap()
+        );
+        assert_eq!(ours.contains(&refusal), theirs.is_err(), "{manifest}\n{theirs:?}");
+        accepted += usize::from(theirs.is_ok());
+    }
+    println!("agreed on all {} manifests, of which {accepted} were valid", manifests.len());
+    assert!((200..800).contains(&accepted));
+}
