@@ -17,7 +17,7 @@ import (
 
 const (
 	podsPerWorld = 25
-	mostRounds   = 6
+	mostRounds   = 18
 	// A run fails below this share of agreement, or outside this share of blocked pods.
 	leastAgreement, leastBlocked, mostBlocked = 0.995, 0.30, 0.70
 )
@@ -42,8 +42,8 @@ var meanings = []struct {
 	{"constraint for pod", topologyReasons[1:]},
 	// Limits are applied first, and the message then blames whatever removed the remaining sizes.
 	{"minValues requirement is not met", []string{"MinValuesNotMet", "NodePoolLimitReached"}},
-	// Two topology rules that leave no common domain show only as a requirement that nothing meets.
-	{"topology.kubernetes.io/zone DoesNotExist", append([]string{"NoMatchingInstanceType", "RequirementsConflict"}, topologyReasons...)},
+	// Two topology rules or two volumes that leave no common domain show only as a requirement that nothing meets.
+	{"topology.kubernetes.io/zone DoesNotExist", append([]string{"NoMatchingInstanceType", "RequirementsConflict", "VolumeZoneConflict"}, topologyReasons...)},
 	{"no instance type", []string{"PodTooLarge", "ResourceNotOffered", "NoMatchingInstanceType", "HostPortConflict",
 		"NodePoolLimitReached", "RequirementsConflict", "VolumeZoneConflict"}},
 	// Without the word "incompatible", these two are about a domain that topology chose.

@@ -364,3 +364,45 @@ fn a_mixed_cluster_gets_one_answer_across_both_kinds_of_pool() {
     );
     assert_answer(&status(json!({}), &[growing]), "NodeOnItsWay", "legacy");
 }
+
+#[test]
+fn of_pools_that_are_too_small_the_nearest_answers_unless_a_toleration_was_botched() {
+    let small = node_pool("a-small", &[sizes(&["Standard_D2s_v5"])]).with_spec(json!({"weight": 50}));
+    let medium = node_pool("medium", &[sizes(&["Standard_D8s_v5"])]);
+    let large = node_pool("large", &[sizes(&["Standard_D32s_v5"])])
+        .with_spec(json!({"template": {"spec": {"taints": [taint("size", "large")]}}}));
+    let answer = |spec| {
+        let status = diagnose(&[
+            system_node(),
+            node_class("default"),
+            small.clone(),
+            medium.clone(),
+            large.clone(),
+            stuck("10", spec),
+        ]);
+        [status["reason"].clone(), status["pool"].clone()]
+    };
+    assert_eq!(answer(json!({})), ["PodTooLarge", "medium"]);
+    assert_eq!(answer(json!({"tolerations": [taint("size", "huge")]})), ["TaintNotTolerated", "large"]);
+}
+
+#[test]
+fn another_pools_failure_is_not_blamed_while_sizes_remain() {
+    let batch = node_pool("batch", &[]).with_spec(json!({"template": {"spec": {"taints": [taint("for", "batch")]}}}));
+    let failure = async_error("batch-x7k2p", &quota_message("Standard_D48ls_v5"), 5);
+    assert_eq!(on_karpenter(&[batch, failure, plain()])["reason"], "ProvisionerSilent");
+}
+
+#[test]
+fn a_failed_scale_up_is_the_answer_without_the_autoscalers_status() {
+    let (full, message) = (node("apps", 1, 0), "Scale-up failed for group aks-apps-12345678-vmss: SubnetIsFull");
+    let failure = event(&autoscaler_status(&[], 0), "cluster-autoscaler", "FailedToScaleUpGroup", message, 3);
+    assert_eq!(diagnose(&[full.clone(), busy(&full, "old", "3"), failure, plain()])["reason"], "SubnetFull");
+}
+
+#[test]
+fn a_pool_with_bare_zone_numbers_is_at_fault_and_the_disk_is_not() {
+    let cluster = [system_node(), node_class("default"), node_pool("default", &[one_of(ZONE, &["1", "2", "3"])])];
+    let status = diagnose(&[&cluster[..], &disk("data", &["eastus-3"]), &[stuck("1", mounts(&["data"]))]].concat());
+    assert_eq!(status["reason"], "NoMatchingInstanceType");
+}

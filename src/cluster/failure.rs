@@ -125,13 +125,14 @@ impl Failure {
     }
 
     /// Whether this claim asked for something that the failure applies to.
+    #[expect(clippy::redundant_closure, reason = "the closure shortens the lifetime of the size")]
     pub fn reaches_claim(&self, claim: &NodeClaim) -> bool {
         let offering = Offering {
             zone: claim.metadata.label(keys::ZONE).or(self.zone.as_ref()).cloned().unwrap_or_default(),
             spot: claim.metadata.label(keys::CAPACITY_TYPE).is_some_and(|capacity| capacity == "spot"),
         };
         let unlisted = |name: &Name| Size { name: name.clone(), ..Size::default() };
-        let size = claim.size().map(built_in_size.cloned().unwrap_or_else(|| unlisted(name)));
+        let size = claim.size().map(|name| built_in_size(name).cloned().unwrap_or_else(|| unlisted(name)));
         self.reaches_pool(claim.pool())
             && size.is_none_or(|size| {
                 self.reaches_offering(&offering) && self.size_test(|name| built_in_size(name))(&size)

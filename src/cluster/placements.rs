@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use crate::name::Name;
 use crate::objects::{HostPort, Key, Pod, PodAffinityTerm};
-use crate::scheduling::{Labels, Resources};
+use crate::scheduling::{Labels, Resources, Toleration};
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Footprint {
@@ -17,6 +17,8 @@ pub struct Footprint {
     pub ports: Vec<HostPort>,
     pub volume_claims: Vec<Name>,
     pub anti_affinity: ArcIntern<Vec<PodAffinityTerm>>,
+    /// Kept only beside anti-affinity, where Karpenter goes by them.
+    pub tolerations: Vec<Toleration>,
     pub daemon_set: Option<Name>,
     pub terminating: bool,
 }
@@ -30,6 +32,11 @@ impl Footprint {
             requests: ArcIntern::new(spec.requests()),
             ports: spec.host_ports(),
             volume_claims: spec.claim_names(&pod.metadata.name),
+            tolerations: if spec.affinity.pod_anti_affinity.required.is_empty() {
+                Vec::new()
+            } else {
+                spec.tolerations
+            },
             anti_affinity: ArcIntern::new(spec.affinity.pod_anti_affinity.required),
             daemon_set: pod.daemon_set().cloned(),
             terminating: pod.metadata.is_deleting(),

@@ -22,6 +22,11 @@ pub trait Cause {
         distance::of(self.reason())
     }
 
+    /// Among blockers of one distance, how far this one misses, in thousandths of what there is.
+    fn excess(&self, _at: &Scene) -> usize {
+        0
+    }
+
     /// False where the built-in size table may lack the size that would remove it.
     fn is_certain(&self) -> bool {
         true

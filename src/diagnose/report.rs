@@ -161,7 +161,11 @@ fn note_blind_spots(at: &Scene, assessment: &Assessment, story: &Story, reason: 
             crate::text::all_of(&unseen_shapes),
             at.az_aks("nodepool list", &["-o", "json"])
         );
-        if unseen_shapes.contains(&at.pool_name().unwrap_or(unseen_shapes[0])) && reason.category() != Category::Azure {
+        let might_hold_it = matches!(reason, Reason::PodTooLarge | Reason::ResourceNotOffered);
+        if might_hold_it
+            || unseen_shapes.contains(&at.pool_name().unwrap_or(unseen_shapes[0]))
+                && reason.category() != Category::Azure
+        {
             notes.doubt(sentence)
         } else {
             notes.unknown(sentence)

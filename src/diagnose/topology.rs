@@ -11,7 +11,7 @@ use super::world::NodeView;
 use crate::cluster::Footprint;
 use crate::name::Name;
 use crate::objects::{PodAffinityTerm, SpreadConstraint};
-use crate::scheduling::{LabelSelector, Labels, Operator, Requirement, Requirements, keys};
+use crate::scheduling::{LabelSelector, Labels, Operator, Requirement, Requirements, Toleration, keys};
 
 /// In the order in which Karpenter gives up preferences.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -131,10 +131,10 @@ fn with_empty_domains(
     tally
 }
 
-/// Karpenter's domains: those counted, those of nodes, and those that any usable NodePool could launch into.
+/// Karpenter's domains: those counted, those of nodes, and those of each usable NodePool that the rule's owners tolerate.
 fn karpenter_domains(
     world: &World,
-    shape: &Shape,
+    owners: &[&[Toleration]],
     rule: &Rule,
     tally: HashMap<Name, u32>,
     counts: impl Fn(&NodeView) -> bool,
@@ -144,9 +144,9 @@ fn karpenter_domains(
         return tally.into_iter().take(1).collect();
     }
     let mut domains: BTreeMap<Name, u32> = with_empty_domains(tally, world, &rule.key, counts).into_iter().collect();
-    let ignores_taints = matches!(rule.kind, RuleKind::Spread { honors_taints: false, .. } | RuleKind::Repelled);
+    let ignores_taints = matches!(rule.kind, RuleKind::Spread { honors_taints: false, .. });
     let tolerated = |pool: &super::karpenter::NodePoolModel| {
-        pool.taints().iter().all(|taint| taint.is_tolerated(&shape.spec.tolerations))
+        pool.taints().iter().all(|taint| owners.iter().all(|tolerations| taint.is_tolerated(tolerations)))
     };
     for pool in world.node_pools.iter().filter(|pool| pool.fault.is_none() && (ignores_taints || tolerated(pool))) {
         pool.domains(world, &rule.key).into_iter().for_each(|domain| _ = domains.entry(domain).or_default());
@@ -190,8 +190,13 @@ impl Topology {
                     preference,
                     ..Rule::blank(kind, &term.term.topology_key, position)
                 };
-                rule.karpenter_counts =
-                    vec![karpenter_domains(world, shape, &rule, count(&|pod| !pod.terminating), |_| true)];
+                rule.karpenter_counts = vec![karpenter_domains(
+                    world,
+                    &[&shape.spec.tolerations],
+                    &rule,
+                    count(&|pod| !pod.terminating),
+                    |_| true,
+                )];
                 self.rules.push(rule);
             }
         }
@@ -203,7 +208,7 @@ impl Topology {
     }
 
     fn add_repellers(&mut self, world: &World, shape: &Shape) {
-        let mut by_key: BTreeMap<&Name, Vec<&Name>> = BTreeMap::new();
+        let mut by_key: BTreeMap<&Name, Vec<(&Footprint, &[Name])>> = BTreeMap::new();
         for (pod, nodes) in world.cluster.placed.with_anti_affinity() {
             // The API server has already merged a running pod's `matchLabelKeys` into its selector.
             let repels = |term: &&PodAffinityTerm| {
@@ -213,14 +218,16 @@ impl Topology {
             pod.anti_affinity
                 .iter()
                 .filter(repels)
-                .for_each(|term| by_key.entry(&term.topology_key).or_default().extend(nodes));
+                .for_each(|term| by_key.entry(&term.topology_key).or_default().push((pod, nodes)));
         }
-        for (key, nodes) in by_key {
+        for (key, repellers) in by_key {
             let mut rule = Rule {
-                counts: tally(world, key, nodes.into_iter(), |_| true),
+                counts: tally(world, key, repellers.iter().flat_map(|(_, nodes)| *nodes), |_| true),
                 ..Rule::blank(RuleKind::Repelled, key, 0)
             };
-            rule.karpenter_counts = vec![karpenter_domains(world, shape, &rule, rule.counts.clone(), |_| true)];
+            // The rule belongs to the running pods, and Karpenter gives it no domain for merely having a node.
+            let owners: Vec<&[Toleration]> = repellers.iter().map(|(pod, _)| pod.tolerations.as_slice()).collect();
+            rule.karpenter_counts = vec![karpenter_domains(world, &owners, &rule, rule.counts.clone(), |_| false)];
             self.rules.push(rule);
         }
     }
@@ -309,7 +316,8 @@ impl Rule {
                     && (!honors_taints
                         || view.node.spec.taints.iter().all(|taint| taint.is_tolerated(&spec.tolerations)))
             };
-            let domains = karpenter_domains(world, shape, &rule, tally(world, key, hosts(), eligible), eligible);
+            let domains =
+                karpenter_domains(world, &[&spec.tolerations], &rule, tally(world, key, hosts(), eligible), eligible);
             rule.karpenter_counts.push(domains);
         }
         rule

@@ -37,7 +37,10 @@ pub(super) fn shortage(
     pinned: bool,
 ) -> Option<Rc<dyn Cause>> {
     let crowded = || Crowded::new(world, demand, pool, &fit.zones, node_faults, pinned);
-    if !pool.is_autoscaled() || demand.is_tied_to_nodes() || pool.record.is_some_and(|record| record.stopped) {
+    // With its status out of sight, a failed scale-up is what shows that an autoscaler manages the pool.
+    let is_managed =
+        pool.is_autoscaled() || (world.cluster.autoscaler.is_none() && failures(world, pool).next().is_some());
+    if !is_managed || demand.is_tied_to_nodes() || pool.record.is_some_and(|record| record.stopped) {
         return Some(Rc::new(crowded()));
     }
     if demand.spec().priority < EXPENDABLE_BELOW {

@@ -90,7 +90,13 @@ impl LaunchFailing {
                 .map_or_else(|| "VM family's vCPU quota".to_owned(), |family| format!("vCPU quota {family}")),
         };
         let what = self.size_name(at).map_or_else(|| format!("a node for {}", at.pool()), Name::to_string);
+        let is_several = |asked: i64| self.size(at).is_some_and(|size| asked > size.vcpus.into());
         match self.lead.error.quota_figures() {
+            Some([limit, used, asked]) if is_several(asked) => format!(
+                "Azure refused several {what} at once: they need {asked} vCPUs, and the {name}{} has {} of {limit} left",
+                in_region(at),
+                limit.saturating_sub(used).max(0)
+            ),
             Some([limit, used, asked]) => format!(
                 "Azure refused {what}: it needs {asked} vCPUs, and the {name}{} has {} of {limit} left",
                 in_region(at),
@@ -132,6 +138,9 @@ impl Cause for LaunchFailing {
         }
         match self.reason() {
             Reason::CapacityUnavailable => format!("Azure has no capacity for {}", self.offering(at)),
+            Reason::SkuNotAvailable if error.text.contains("Capacity Restrictions") => {
+                format!("Azure has restricted {} for lack of capacity", self.offering(at))
+            }
             Reason::SkuNotAvailable => format!("Azure does not offer {} to this subscription", self.offering(at)),
             Reason::SubnetFull => {
                 let configured = at

@@ -140,6 +140,13 @@ impl Cause for TooLarge {
         self.unlisted.is_empty()
     }
 
+    fn excess(&self, at: &Scene) -> usize {
+        let excess = |short: Shortfall| {
+            (at.demand.requests.get(&short.resource) * 1000).times_holding(short.room().max(Quantity::millis(1)))
+        };
+        self.shortfall(at).map_or(0, excess)
+    }
+
     fn summary(&self, at: &Scene) -> String {
         let (pool, requests) = (at.pool(), &at.demand.requests);
         if let Some(resource) = &self.not_offered {

@@ -109,6 +109,8 @@ pub fn try_pool(world: &World, demand: &Demand, pool: &NodePoolModel, attempt: &
         let need =
             needs.iter().find(|need| !need.alternatives().iter().any(|volumes| reachable(&volumes))).or(needs.first());
         let zones = world.catalog.offerings_in(pool.offerings).map(|(_, offering)| offering.zone.clone());
+        // A pool with no offering at all is at fault itself, which sizing reports.
+        let need = need.filter(|_| pool.offerings != 0 || !pool.is_azure());
         blockers.extend(need.map(|need| Rc::new(VolumeElsewhere::new(need, zones)) as _));
         tries.push(place_and_size(world, demand, attempt, narrowed));
     }

@@ -216,6 +216,8 @@ pub fn without_claim(world: &World, position: usize, fit: &Fit, story: &Story) -
         _ if !failure.marks_offerings() => true,
         // Without sizes to go by, only the pool's own failures can be tied to the pod.
         _ if fit.choices.is_empty() => failure.pool == *pool.name(),
+        // Sizes remain for the pod, so what another pool failed to get is not what holds it up.
+        _ if !failure.pool.is_empty() && failure.pool != *pool.name() => story.was_nominated_to(&failure.object),
         _ => finds_nothing || story.waited_through(failure),
     };
     let failures: Vec<&Failure> = touching().filter(bears_on_pod).collect();
