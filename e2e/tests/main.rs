@@ -4,10 +4,18 @@
 #[path = "../harness/mod.rs"]
 mod harness;
 
+mod arm_stand_in;
+mod azure;
 mod cases;
+mod check;
 mod controller;
+mod docs;
+mod faults;
+mod input;
 mod karpenter;
+mod monitoring;
 mod offline;
+mod packaging;
 mod placement;
 mod reasons;
 mod scheduler;

@@ -1,0 +1,1 @@
+resources: [../../crds, namespace.yaml, rbac.yaml, controller.yaml]

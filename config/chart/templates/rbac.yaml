@@ -1,0 +1,110 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: provdiag
+  namespace: "{{ .Release.Namespace }}"
+  {{- with .Values.azure.clientId }}
+  annotations:
+    azure.workload.identity/client-id: {{ quote . }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: provdiag
+rules:
+  - apiGroups: [""]
+    resources: [pods, nodes, namespaces, events, persistentvolumeclaims, persistentvolumes]
+    verbs: [list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses, csinodes]
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [daemonsets, deployments, statefulsets]
+    verbs: [list, watch]
+  - apiGroups: [batch]
+    resources: [jobs, cronjobs]
+    verbs: [list, watch]
+  - apiGroups: [karpenter.sh]
+    resources: [nodepools, nodeclaims, nodeoverlays]
+    verbs: [list, watch]
+  - apiGroups: [karpenter.azure.com]
+    resources: [aksnodeclasses]
+    verbs: [list, watch]
+  - apiGroups: [provdiag.dev]
+    resources: [provisioningdiagnoses]
+    verbs: [list, watch, create, update, delete]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: provdiag
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: provdiag}
+subjects:
+  - {kind: ServiceAccount, name: provdiag, namespace: "{{ .Release.Namespace }}"}
+---
+# Whoever may view a namespace may read its diagnoses.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: provdiag-view
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [provdiag.dev]
+    resources: [provisioningdiagnoses]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: provdiag
+  namespace: "{{ .Release.Namespace }}"
+rules:
+  # RBAC cannot restrict create by name.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [provdiag-memory]
+    verbs: [list, watch, update]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [provdiag]
+    verbs: [get, update, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: provdiag
+  namespace: "{{ .Release.Namespace }}"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: provdiag}
+subjects:
+  - {kind: ServiceAccount, name: provdiag, namespace: "{{ .Release.Namespace }}"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: provdiag-autoscaler-status
+  namespace: kube-system
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cluster-autoscaler-status]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: provdiag-autoscaler-status
+  namespace: kube-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: provdiag-autoscaler-status}
+subjects:
+  - {kind: ServiceAccount, name: provdiag, namespace: "{{ .Release.Namespace }}"}

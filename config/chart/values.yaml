@@ -1,0 +1,26 @@
+image:
+  repository: provdiag
+  # The chart's appVersion if empty.
+  tag: ""
+replicas: 2
+# More flags for `provdiag run`, such as --pending-after=1m.
+extraArgs: []
+resources:
+  requests: {cpu: 50m, memory: 128Mi}
+  limits: {memory: 512Mi}
+
+# A ServiceMonitor, a PrometheusRule and a dashboard, for the Prometheus Operator and Grafana's sidecar.
+monitoring:
+  enabled: false
+  # Labels by which your Prometheus selects monitors and rules.
+  labels: {}
+  # Where your people can read docs/runbook.md.
+  runbookUrl: docs/runbook.md
+# A ServiceMonitor for Azure Managed Prometheus.
+azureMonitor:
+  enabled: false
+
+# Set both to read Azure through Workload Identity.
+azure:
+  clientId: ""
+  clusterId: ""

@@ -1,0 +1,4 @@
+resources: [../base]
+images:
+  - name: provdiag
+    newTag: 0.1.0

@@ -1,0 +1,142 @@
+//! Things going wrong around the controller. After each, every stuck pod has its own right diagnosis and no other.
+
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use crate::harness::build::*;
+use crate::harness::{Controller, Plane, equal, eventually, within};
+
+const DIAGNOSES: &str = "/apis/provdiag.dev/v1alpha1/namespaces/shop/provisioningdiagnoses";
+
+fn stuck(number: usize) -> Value {
+    unschedulable(replica(&pod("web", "1").with_spec(json!({"nodeSelector": {"teir": "web"}})), "web", number))
+}
+
+fn plane_with(pods: usize) -> Plane {
+    let plane = Plane::bare();
+    plane.install_own_crd();
+    plane.install_karpenter_crds();
+    plane.create(&karpenter_cluster().into_iter().chain((0..pods).map(stuck)).collect::<Vec<_>>());
+    plane
+}
+
+/// Also that the controller then comes to rest.
+#[track_caller]
+fn await_all_right(plane: &Plane, controller: &Controller) {
+    within(150, || {
+        let wanted: Vec<Value> = plane
+            .list("/api/v1/pods")
+            .iter()
+            .map(|pod| json!([pod["metadata"]["uid"], "LabelNotDefined", "Derived"]))
+            .collect();
+        let told = |found: &Value| {
+            json!([found["spec"]["podRef"]["uid"], found["status"]["reason"], found["status"]["confidence"]])
+        };
+        equal(plane.diagnoses().values().map(told).collect::<Vec<_>>(), wanted)?;
+        let writes = controller.writes();
+        sleep(Duration::from_secs(2));
+        equal(controller.writes(), writes)
+    });
+}
+
+#[test]
+fn the_standby_takes_over_from_a_killed_leader() {
+    let plane = plane_with(5);
+    let leader = Controller::start(&plane, &["--leader-elect"]);
+    await_all_right(&plane, &leader);
+    let (standby, before) = (Controller::start(&plane, &["--leader-elect"]), plane.diagnoses());
+    let counted = |controller: &Controller| controller.metric("provdiag_stuck_pods", &[]);
+    assert_eq!((counted(&leader), counted(&standby)), (5.0, 0.0));
+
+    drop(leader);
+    let killed = Instant::now();
+    eventually(|| equal(counted(&standby), 5.0));
+    println!("the standby took over in {:.1} s", killed.elapsed().as_secs_f64());
+    assert_eq!((plane.diagnoses(), standby.writes()), (before, 0.0));
+    plane.create(&[stuck(5)]);
+    await_all_right(&plane, &standby);
+
+    plane.api_server.as_ref().unwrap().signal("STOP");
+    eventually(|| equal((counted(&standby), standby.metric("provdiag_leader", &[])), (0.0, 0.0)));
+    plane.api_server.as_ref().unwrap().signal("CONT");
+    eventually(|| equal(counted(&standby), 6.0));
+}
+
+#[test]
+fn a_kill_mid_write_meddling_a_corrupt_memory_and_a_gap_in_the_watch_are_all_repaired() {
+    let mut plane = plane_with(20);
+    let slow = Controller::start(&plane, &["--write-qps=2"]);
+    eventually(|| equal(plane.diagnoses().is_empty(), false));
+    drop(slow);
+    assert!(plane.diagnoses().len() < 20);
+    let memory = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "provdiag-memory", "namespace": "provdiag"}, "data": {"memory.json": "{\"ver"}});
+    plane.request(Method::DELETE, &Plane::path_of(&memory), None).ok();
+    plane.create(&[memory]);
+    let controller = Controller::start(&plane, &[]);
+    await_all_right(&plane, &controller);
+
+    plane.request(Method::DELETE, &format!("{DIAGNOSES}/web-7d9f-0"), None).unwrap();
+    plane.patch(&format!("{DIAGNOSES}/web-7d9f-1"), json!({"status": {"reason": "Edited"}}));
+    plane.delete(&stuck(2));
+    plane.create(&[stuck(2)]);
+    await_all_right(&plane, &controller);
+
+    // A restarted API server cannot resume the watch, so only a new list shows what went in the gap.
+    controller.process.signal("STOP");
+    plane.api_server = None;
+    plane.start_api_server();
+    (3..6).for_each(|number| plane.delete(&stuck(number)));
+    plane.create(&[stuck(3)]);
+    plane.api_server = None;
+    plane.start_api_server();
+    controller.process.signal("CONT");
+    await_all_right(&plane, &controller);
+}
+
+#[test]
+fn crds_may_arrive_late_and_an_unreadable_source_is_never_an_empty_one() {
+    let plane = Plane::bare();
+    plane.create(&[system_node(), stuck(0)]);
+    let controller =
+        Controller::spawn(&plane, &mut Controller::command(&plane.kubeconfig(crate::harness::CONTROLLER_USER, None)));
+    sleep(Duration::from_secs(2));
+    plane.install_own_crd();
+    plane.install_karpenter_crds();
+    plane.create(&[node_class("default"), node_pool("default", &[])]);
+    await_all_right(&plane, &controller);
+    eventually(|| equal(plane.diagnosis("web-7d9f-0").unwrap()["status"]["pool"].take(), "default"));
+    drop(controller);
+
+    let revoke = r#"[{"op": "test", "path": "/rules/4/resources/0", "value": "nodepools"}, {"op": "remove", "path": "/rules/4/resources/0"}]"#;
+    plane.kubectl(&["patch", "clusterrole", "provdiag", "--type=json", "-p", revoke]);
+    let blind = Controller::start(&plane, &[]);
+    let status = eventually(|| {
+        let status = plane.diagnosis("web-7d9f-0").unwrap()["status"].take();
+        equal(&status["confidence"], "Suspected").map(|()| status.clone())
+    });
+    assert_ne!(status["reason"], "NoNodePools");
+    assert!(blind.metrics().contains("provdiag_source_up{source=\"nodepools\"} 0"));
+    plane.install_rbac();
+    await_all_right(&plane, &blind);
+}
+
+#[test]
+fn past_the_cap_a_storm_hides_no_one_and_a_hostile_pod_changes_no_answer() {
+    let plane = plane_with(30);
+    let controller = Controller::start(&plane, &["--max-diagnoses=10"]);
+    eventually(|| equal(plane.diagnoses().len(), 10));
+    let terms: Vec<Value> =
+        (0..20_000).map(|term| json!({"matchExpressions": [one_of("k", &[&term.to_string()])]})).collect();
+    let hostile = pod("hostile", "1e100").with(json!({"metadata": {"namespace": "default"}})).with_spec(json!({
+        "schedulerName": "\u{1b}[2J\"\n".repeat(1000),
+        "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}},
+    }));
+    plane.create(&[hostile, unschedulable(pod("other", "5000"))]);
+    plane.await_reason("other", "PodTooLarge");
+    eventually(|| equal((plane.diagnoses().len(), plane.diagnoses().contains_key("default/hostile")), (10, true)));
+    assert!(plane.diagnoses().values().all(|diagnosis| diagnosis["status"].to_string().len() < 8192));
+    assert_eq!(controller.metric("provdiag_stuck_pods", &["shop", "LabelNotDefined"]), 30.0);
+}
