@@ -91,7 +91,7 @@ func agree(theirs ruling, ours diagnosis) bool {
 }
 
 func differential(s settings) int {
-	debug.SetGCPercent(800)
+	debug.SetGCPercent(400)
 	judge := newJudge(s.sizes)
 	total, agreed, late, blocked, byReason := 0, 0, 0, 0, map[string][2]int{}
 	for number := uint64(0); total < s.pods; number++ {
@@ -126,6 +126,9 @@ func differential(s settings) int {
 				saveCase(filepath.Join(s.out, name), append(slices.Clone(w.objects), pod), theirs)
 			}
 			byReason[ours.Reason] = counts
+			if total%500 == 0 {
+				fmt.Fprintf(os.Stderr, "%d pods judged\n", total)
+			}
 		}
 	}
 	for _, reason := range slices.Sorted(maps.Keys(byReason)) {

@@ -58,6 +58,8 @@ func (e *emptied) Publish(published ...events.Event) {
 
 // session returns a function that judges each pod alone, as if it were the only one pending in this cluster.
 func (j *judge) session(objects []client.Object) func(*corev1.Pod) ruling {
+	// The provider would keep every earlier cluster's sizes.
+	j.azure.InstanceTypeCache.Flush()
 	builder := fakeclient.NewClientBuilder().WithObjectTracker(clienttesting.NewObjectTracker(scheme.Scheme, scheme.Codecs.UniversalDecoder()))
 	fieldIndexes(func(kind client.Object, field string, values client.IndexerFunc) {
 		builder.WithIndex(kind, field, values)

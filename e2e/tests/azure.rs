@@ -210,7 +210,8 @@ fn spot_quota_and_subnet_room_follow_their_own_rules() {
 fn the_stand_in_and_our_reader_are_true_to_the_published_examples() {
     fn assert_same_shape(ours: &Value, theirs: &Value, path: &str) {
         // The examples leave these optional fields out.
-        let is_unpublished = ["mode", "vnetSubnetID", "networkPlugin"].iter().any(|field| path.ends_with(field));
+        let is_unpublished =
+            ["mode", "vnetSubnetID", "networkPlugin", "restrictions"].iter().any(|field| path.ends_with(field));
         match (ours, theirs) {
             (_, Value::Null) => assert!(is_unpublished, "{path}"),
             (Value::Object(fields), _) => {

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use reqwest::Method;
 use serde_json::{Value, json};
 
+use crate::fault_proxy::FaultProxy;
 use crate::harness::build::*;
 use crate::harness::{Controller, Plane, equal, eventually, within};
 
@@ -139,4 +140,57 @@ fn past_the_cap_a_storm_hides_no_one_and_a_hostile_pod_changes_no_answer() {
     eventually(|| equal((plane.diagnoses().len(), plane.diagnoses().contains_key("default/hostile")), (10, true)));
     assert!(plane.diagnoses().values().all(|diagnosis| diagnosis["status"].to_string().len() < 8192));
     assert_eq!(controller.metric("provdiag_stuck_pods", &["shop", "LabelNotDefined"]), 30.0);
+}
+
+#[test]
+fn a_run_of_429s_and_500s_causes_no_hot_loop_and_loses_nothing() {
+    let plane = plane_with(3);
+    let proxy = FaultProxy::start(&plane);
+    let controller = Controller::spawn(&plane, &mut Controller::command(&proxy.kubeconfig));
+    await_all_right(&plane, &controller);
+    for (number, status) in [429, 500].into_iter().enumerate() {
+        proxy.refuse_with(status);
+        plane.delete(&stuck(number));
+        plane.create(&[stuck(10 + number)]);
+        sleep(Duration::from_secs(6));
+        let refused = proxy.refuse_with(0);
+        assert!((1..60).contains(&refused), "{refused} requests were answered with {status}");
+        await_all_right(&plane, &controller);
+    }
+}
+
+#[test]
+fn connections_that_silently_hang_are_replaced() {
+    let plane = plane_with(3);
+    let proxy = FaultProxy::start(&plane);
+    let controller = Controller::spawn(&plane, &mut Controller::command(&proxy.kubeconfig));
+    await_all_right(&plane, &controller);
+    proxy.hang_open_connections();
+    plane.delete(&stuck(0));
+    plane.create(&[stuck(3)]);
+    within(240, || equal(plane.diagnosis("web-7d9f-3").is_some(), true));
+    await_all_right(&plane, &controller);
+}
+
+#[test]
+fn karpenters_crds_may_go_and_return_and_a_terminating_namespace_causes_no_hot_loop() {
+    let plane = plane_with(2);
+    let controller = Controller::start(&plane, &[]);
+    await_all_right(&plane, &controller);
+    plane.kubectl(&["delete", "crd", "nodepools.karpenter.sh", "aksnodeclasses.karpenter.azure.com"]);
+    eventually(|| equal(plane.diagnosis("web-7d9f-0").unwrap()["status"]["pool"] == "default", false));
+    plane.install_karpenter_crds();
+    plane.create(&[node_class("default"), node_pool("default", &[])]);
+    eventually(|| equal(plane.diagnosis("web-7d9f-0").unwrap()["status"]["pool"].take(), "default"));
+    await_all_right(&plane, &controller);
+
+    // The API server now refuses to create anything there.
+    plane.delete(&namespace("shop"));
+    sleep(Duration::from_secs(1));
+    let before = controller.writes();
+    plane.request(Method::DELETE, DIAGNOSES, None).unwrap();
+    sleep(Duration::from_secs(6));
+    assert!(controller.writes() - before < 12.0, "{} writes", controller.writes() - before);
+    (0..2).for_each(|number| plane.delete(&stuck(number)));
+    await_all_right(&plane, &controller);
 }

@@ -10,6 +10,7 @@ mod cases;
 mod check;
 mod controller;
 mod docs;
+mod fault_proxy;
 mod faults;
 mod input;
 mod karpenter;

@@ -60,18 +60,27 @@ fn start_monitoring(plane: &Plane, controller: &Controller, pager: &str) -> (Str
         "scrape_configs": [{"job_name": "provdiag", "honor_labels": true, "static_configs": [{"targets": [format!("127.0.0.1:{}", controller.port)], "labels": {"namespace": "provdiag"}}]}],
     });
     plane.write("prometheus.yaml", &config.to_string());
-    let start = |program: &str, address: &str, flags: &[&str]| {
+    let path = |flag: &str, name: &str| format!("--{flag}={}", plane.path(name).display());
+    let start = |program: &str, address: &str, flags: &[String]| {
         let mut command = Command::new(tool("monitoring", program));
-        command.current_dir(plane.folder.path()).arg(format!("--web.listen-address={address}")).args(flags);
+        command.current_dir(tool("monitoring", "")).arg(format!("--web.listen-address={address}")).args(flags);
         Process::start(&mut command, &plane.path(&format!("{program}.log")))
     };
     let servers = [
         start(
             "prometheus-alertmanager",
             &alertmanager,
-            &["--config.file=alertmanager.yaml", "--storage.path=alerts", "--cluster.listen-address="],
+            &[
+                path("config.file", "alertmanager.yaml"),
+                path("storage.path", "alerts"),
+                "--cluster.listen-address=".to_owned(),
+            ],
         ),
-        start("prometheus", &prometheus, &["--config.file=prometheus.yaml", "--storage.tsdb.path=series"]),
+        start(
+            "prometheus",
+            &prometheus,
+            &[path("config.file", "prometheus.yaml"), path("storage.tsdb.path", "series")],
+        ),
     ];
     (prometheus, servers)
 }

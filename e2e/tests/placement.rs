@@ -45,6 +45,8 @@ fn each_fault_is_cleared_by_its_own_advice() {
         &pod("report", "1").with_spec(json!({"nodeSelector": {"kubernetes.azure.com/agentpool": "batch"}})),
         1,
     );
+    // With no kubelet the new pod never becomes ready, so a rolling update would keep the old one.
+    let report = report.with_spec(json!({"strategy": {"type": "Recreate"}}));
     plane.create(&[node("batch", 1, 0).with_spec(json!({"taints": [taint("dedicated", "batch")]})), report]);
     let status = await_workload(&plane, "report", "TaintNotTolerated");
     output_of(plane.command("sh").args(["-c", status["fixes"][0]["command"].as_str().unwrap()]));

@@ -65,7 +65,11 @@ pub fn answer(world: &World, assessment: &Assessment, story: &Story, conclusion:
         summary,
         chain: notes.chain,
         evidence: notes.evidence,
-        fixes: [fixes.good, notes.advice, fixes.last_resorts].concat(),
+        // Where the cluster is the wrong shape, mending it is better than weakening the workload.
+        fixes: match reason.category() {
+            Category::AgentPool => [notes.advice, fixes.good, fixes.last_resorts].concat(),
+            _ => [fixes.good, notes.advice, fixes.last_resorts].concat(),
+        },
         unknowns: notes.unknowns,
         omitted,
     };
