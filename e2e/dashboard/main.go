@@ -2,6 +2,7 @@
 package main
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 
@@ -15,8 +16,12 @@ func check(path string) error {
 		return err
 	}
 	plugins.RegisterDefaultPlugins()
+	// The strict reader reports success as an empty list of errors, and then leaves the panels out of what it read.
+	if err := new(dashboard.Dashboard).UnmarshalJSONStrict(raw); err != nil && err.Error() != "" {
+		return err
+	}
 	var board dashboard.Dashboard
-	if err := board.UnmarshalJSONStrict(raw); err != nil {
+	if err := json.Unmarshal(raw, &board); err != nil {
 		return err
 	}
 	return board.Validate()

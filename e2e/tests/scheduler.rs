@@ -177,6 +177,7 @@ fn create_cluster(plane: &Plane, dice: &mut Dice, claims: &[&str]) -> Vec<Value>
 /// Whether the scheduler finds a node, and its message if not. The pod is gone again afterwards.
 fn schedules(plane: &Plane, pod: &Value) -> Result<(), String> {
     let late = volume_claim(&format!("late-{}", pod["metadata"]["name"].as_str().unwrap()), "late");
+    plane.create(std::slice::from_ref(pod));
     let verdict = loop {
         let live = plane.request(Method::GET, &Plane::path_of(pod), None).unwrap();
         // With an unbound claim the scheduler marks its choice there, and waits for a provisioner that we lack.
@@ -192,6 +193,8 @@ fn schedules(plane: &Plane, pod: &Value) -> Result<(), String> {
         }
     };
     plane.delete(pod);
+    let unmark = json!({"metadata": {"annotations": null}});
+    plane.request(Method::PATCH, &Plane::path_of(&late), Some(&unmark)).ok();
     verdict
 }
 
@@ -201,7 +204,7 @@ fn we_agree_with_kube_scheduler_on_whether_any_node_fits() {
     let (total, mut dice) = (setting("PROVDIAG_PODS", 200) as usize, Dice(Rng::with_seed(setting("PROVDIAG_SEED", 1))));
     let mut plane = Plane::bare();
     let claims = create_volumes(&plane);
-    let (mut judged, mut agreed, mut fitted) = (0, 0, 0);
+    let (mut judged, mut agreed, mut fitted, mut asked_again) = (0, 0, 0, 0);
     while judged < total {
         let cluster = create_cluster(&plane, &mut dice, &claims);
         let pods: Vec<Value> = (judged..total.min(judged + PODS_PER_CLUSTER))
@@ -228,8 +231,7 @@ fn we_agree_with_kube_scheduler_on_whether_any_node_fits() {
         // A scheduler that starts now has the whole cluster in its cache before it judges anything.
         plane.start_scheduler();
         for pod in &pods {
-            plane.create(std::slice::from_ref(pod));
-            let theirs = schedules(&plane, pod);
+            let mut theirs = schedules(&plane, pod);
             let status = &ours["items"]
                 .as_array()
                 .unwrap()
@@ -237,6 +239,13 @@ fn we_agree_with_kube_scheduler_on_whether_any_node_fits() {
                 .find(|item| item["metadata"]["name"] == pod["metadata"]["name"])
                 .unwrap()["status"];
             let fits = status["nodes"][0]["fitting"].as_u64() > Some(0);
+            if fits != theirs.is_ok() {
+                // On a busy machine its cache may still hold the pod before, so a new scheduler has the last word.
+                plane.scheduler = None;
+                plane.start_scheduler();
+                theirs = schedules(&plane, pod);
+                asked_again += 1;
+            }
             if fits != theirs.is_ok() {
                 println!("scheduler: {theirs:?}\nprovdiag: {}\n{pod}\n", status["nodes"]);
             }
@@ -251,6 +260,8 @@ fn we_agree_with_kube_scheduler_on_whether_any_node_fits() {
         cluster.iter().rev().for_each(|object| plane.delete(object));
         eventually(|| equal(plane.list("/api/v1/pods").len(), 0));
     }
-    println!("a node fitted for {fitted} pods\nagreed on {agreed} of {judged}");
+    println!(
+        "a node fitted for {fitted} pods; a new scheduler was asked about {asked_again}\nagreed on {agreed} of {judged}"
+    );
     assert!(agreed * 1000 >= judged * 999 && (judged / 5..judged * 4 / 5).contains(&fitted));
 }

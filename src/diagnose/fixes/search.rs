@@ -9,7 +9,7 @@ use internment::ArcIntern;
 use super::{Edit, patch};
 use crate::api::{Fix, Reason, State};
 use crate::diagnose::World;
-use crate::diagnose::assess::Assessment;
+use crate::diagnose::assess::{Assessment, Fit};
 use crate::diagnose::cause::{Cause, PoolId};
 use crate::diagnose::conclude::{Conclusion, conclude};
 use crate::diagnose::demand::{Demand, Shape};
@@ -100,7 +100,7 @@ impl Search {
             self.edits.push(edit);
             let assessment = Assessment::new(&world, Demand::new(&world, shape));
             let conclusion = conclude(&world, &assessment, &Story::fresh());
-            if self.is_clear(&assessment, &conclusion) {
+            if self.is_clear(&world, &assessment, &conclusion) {
                 return true;
             }
             let in_edited_pool = self.pool.and_then(|pool| assessment.fit(pool)).and_then(|fit| fit.causes().next());
@@ -116,9 +116,16 @@ impl Search {
         false
     }
 
-    fn is_clear(&self, assessment: &Assessment, conclusion: &Conclusion) -> bool {
-        let pool_is_clear =
-            conclusion.pool.and_then(|pool| assessment.fit(pool)).is_some_and(|fit| fit.is_clear() && !fit.opaque);
+    fn is_clear(&self, world: &World, assessment: &Assessment, conclusion: &Conclusion) -> bool {
+        // A size whose label we do not know is given the benefit of the doubt, which proves nothing.
+        let rests_on_a_guess = |fit: &Fit| {
+            let mut wanted = assessment.demand.terms.iter().flat_map(|term| term.iter());
+            wanted.any(|(key, _)| fit.choices.iter().any(|choice| world.catalog.is_guessing(key, &choice.sizes)))
+        };
+        let pool_is_clear = conclusion
+            .pool
+            .and_then(|pool| assessment.fit(pool))
+            .is_some_and(|fit| fit.is_clear() && !fit.opaque && !rests_on_a_guess(fit));
         (self.trusts_nodes && assessment.fitting_node().is_some())
             || (pool_is_clear && conclusion.cause.reason() == Reason::NodeOnItsWay)
     }
