@@ -8,7 +8,7 @@ pub mod scheduler;
 
 pub use launch_error::{LaunchError, Quota, Reach};
 
-/// Runs every parser that we wrote on one input, for the property test and the fuzzer.
+/// Runs every parser that we wrote on one input, for the property test.
 pub fn parse_with_all(text: &str) {
     let _ = text.parse::<crate::scheduling::Quantity>().map(|quantity| (quantity.to_string(), quantity.of("memory")));
     let _ = crate::azure::Size::named(text.into(), 2, 4096).labels();
