@@ -1,5 +1,5 @@
-# The builder needs cargo, a C compiler with a static libc, and CA roots.
-ARG BUILDER=rust:1.95-alpine
+# The builder needs cargo, a C compiler with a static libc, and CA roots. glibc is what the benchmarks measure.
+ARG BUILDER=rust:1.95-bookworm
 ARG BASE=scratch
 
 FROM ${BUILDER} AS build

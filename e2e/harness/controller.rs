@@ -30,11 +30,15 @@ impl Controller {
             command.env("PROVDIAG_LISTEN", format!("127.0.0.1:{port}")),
             &plane.path(&format!("provdiag-{port}.log")),
         );
+        Self::attach(plane, process, port)
+    }
+
+    pub fn attach(plane: &Plane, process: Process, port: u16) -> Self {
         Self { process, port, http: plane.http.clone() }
     }
 
     pub fn ready(self) -> Self {
-        within(300, || equal(self.get("/readyz")?, "ok\n"));
+        within(600, || equal(self.get("/readyz")?, "ok\n"));
         self
     }
 

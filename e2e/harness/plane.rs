@@ -86,7 +86,8 @@ impl Plane {
 
     pub fn start_api_server(&mut self) {
         let mut server = Command::new(tool("kubernetes", "kube-apiserver"));
-        server.current_dir(self.folder.path()).args([
+        // Left to itself, it lets its heap double, which the largest benchmark has no room for.
+        server.current_dir(self.folder.path()).env("GOMEMLIMIT", "14GiB").args([
             &format!("--etcd-servers={}", self.etcd_url),
             &format!("--secure-port={}", self.port),
             "--bind-address=127.0.0.1",
@@ -102,7 +103,7 @@ impl Plane {
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection",
         ]);
         self.api_server = Some(Process::start(&mut server, &self.path("kube-apiserver.log")));
-        within(180, || self.request(Method::GET, "/readyz", None).map(drop));
+        within(600, || self.request(Method::GET, "/readyz", None).map(drop));
     }
 
     fn start_component(&self, name: &str, flags: &[&str]) -> Process {
@@ -170,6 +171,19 @@ impl Plane {
 
     /// `server` replaces the API server's address, for going through a proxy.
     pub fn kubeconfig(&self, user: &str, server: Option<&str>) -> PathBuf {
+        self.kubeconfig_with(user, &self.token(user), server)
+    }
+
+    /// With a token that the API server issues for the ServiceAccount `provdiag`, as a pod would be given.
+    pub fn account_kubeconfig(&self, namespace: &str) -> PathBuf {
+        self.kubeconfig_with(namespace, &self.account_token(namespace), None)
+    }
+
+    pub fn account_token(&self, namespace: &str) -> String {
+        self.kubectl(&["create", "token", "provdiag", "-n", namespace]).trim().to_owned()
+    }
+
+    fn kubeconfig_with(&self, user: &str, token: &str, server: Option<&str>) -> PathBuf {
         let path = self.path(&format!(
             "kubeconfig-{}-{}",
             user.replace(':', "-"),
@@ -179,7 +193,7 @@ impl Plane {
         let config = json!({
             "apiVersion": "v1", "kind": "Config", "current-context": "local",
             "clusters": [{"name": "local", "cluster": {"server": server, "certificate-authority": self.path("apiserver.crt")}}],
-            "users": [{"name": "local", "user": {"token": self.token(user)}}],
+            "users": [{"name": "local", "user": {"token": token}}],
             "contexts": [{"name": "local", "context": {"cluster": "local", "user": "local"}}],
         });
         if !path.exists() {

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::arm_stand_in::{bodies, subnet_id};
 use crate::docs::read;
 use crate::harness::build::*;
-use crate::harness::{Controller, Plane, Process, eventually, free_port, output_of, repository, tool};
+use crate::harness::{Controller, Plane, Process, equal, eventually, free_port, output_of, repository, tool};
 use crate::offline::{assert_has, run_command};
 use crate::packaging::rules;
 
@@ -43,6 +43,12 @@ fn webhook() -> (String, Receiver<Value>) {
         }
     });
     (address, received)
+}
+
+/// With the waits cut short, the alert for a missing controller can fire before the first scrape, and is passed over.
+fn next_page(pages: &Receiver<Value>, seconds: u64) -> Option<Value> {
+    std::iter::from_fn(|| pages.recv_timeout(Duration::from_secs(seconds)).ok())
+        .find(|page| page["commonLabels"]["alertname"] != "ProvdiagDown")
 }
 
 /// The shipped configuration, with its minutes of waiting cut to seconds. Returns Prometheus's address too.
@@ -99,11 +105,7 @@ fn fifty_stuck_replicas_page_once_and_resolve_and_the_dashboard_has_data() {
     let controller = Controller::start(&plane, &["--azure-data", plane.path("azure").to_str().unwrap()]);
     let (pager, pages) = webhook();
     let (prometheus, _servers) = start_monitoring(&plane, &controller, &pager);
-    // With the waits cut short, the alert for a missing controller can fire before the first scrape.
-    let next_page = |seconds| {
-        std::iter::from_fn(|| pages.recv_timeout(Duration::from_secs(seconds)).ok())
-            .find(|page| page["commonLabels"]["alertname"] != "ProvdiagDown")
-    };
+    let next_page = |seconds| next_page(&pages, seconds);
 
     let page = next_page(120).expect("a page");
     assert_eq!([&page["status"], &page["receiver"]], ["firing", "workload-owners"]);
@@ -139,4 +141,32 @@ fn fifty_stuck_replicas_page_once_and_resolve_and_the_dashboard_has_data() {
 
     replicas[2..].iter().for_each(land);
     assert_eq!(next_page(120).expect("a resolution")["status"], "resolved");
+}
+
+#[test]
+fn workloads_behind_one_quota_page_its_owners_once_and_no_one_else() {
+    let plane = Plane::bare();
+    plane.install_own_crd();
+    plane.install_karpenter_crds();
+    let workloads = ["web", "cart", "search"].map(|name| replica(&unschedulable(pod(name, "1")), name, 0));
+    let claim = refused_claim("default-x7k2p", &quota_message("Standard_D8s_v5"));
+    plane.create(&[&karpenter_cluster()[..], &workloads, &[claim]].concat());
+    let controller = Controller::start(&plane, &[]);
+    let (pager, pages) = webhook();
+    let (prometheus, _servers) = start_monitoring(&plane, &controller, &pager);
+
+    let page = next_page(&pages, 120).expect("a page");
+    assert_eq!(
+        [&page["commonLabels"]["alertname"], &page["receiver"]],
+        ["ProvdiagQuotaExceeded", "subscription-owners"]
+    );
+    assert_has(&page["commonAnnotations"]["summary"], "3 pods wait for pool default");
+    eventually(|| {
+        let answer: Value =
+            plane.http.get(format!("http://{prometheus}/api/v1/alerts")).send().unwrap().json().unwrap();
+        let is_symptom =
+            |alert: &&Value| alert["labels"]["alertname"] == "ProvdiagWorkloadBlocked" && alert["state"] == "firing";
+        equal(answer["data"]["alerts"].as_array().unwrap().iter().filter(is_symptom).count(), 3)
+    });
+    assert_eq!(next_page(&pages, 10), None, "the workloads' own alerts fire, and are inhibited");
 }

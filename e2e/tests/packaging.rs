@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::process::Command;
 
+use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::docs::read;
-use crate::harness::build::With;
-use crate::harness::{CONTROLLER_USER, Plane, output_of, repository, tool};
+use crate::harness::build::{With, namespace, pod, system_node};
+use crate::harness::{CONTROLLER_USER, Controller, Plane, binary, equal, eventually, output_of, repository, tool};
 use crate::offline::run_command;
 
 pub fn rules() -> Value {
@@ -63,6 +64,57 @@ fn the_default_install_is_restricted_and_holds_no_dangerous_right() {
     {
         assert_eq!(answer(right), "no\n", "{right}");
     }
+    plane.kubectl(&["delete", "--wait=false", "-k", folder.to_str().unwrap()]);
+    eventually(|| equal(leftovers(&plane), [""; 0]));
+}
+
+/// What is left of an installation, without what goes with its namespace.
+fn leftovers(plane: &Plane) -> Vec<String> {
+    let kinds = "crds,clusterroles,clusterrolebindings,roles,rolebindings,deployments,services,poddisruptionbudgets";
+    let names = plane.kubectl(&["get", kinds, "-A", "-o", "name"]);
+    names.lines().filter(|name| name.contains("provdiag")).map(str::to_owned).collect()
+}
+
+#[test]
+fn the_chart_installs_in_any_namespace_upgrades_and_uninstalls() {
+    let mut plane = Plane::bare();
+    plane.kubectl(&["delete", "-f", repository().join("config/base/rbac.yaml").to_str().unwrap()]);
+    plane.start_scheduler();
+    plane.start_workload_controllers();
+    let restricted = json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}});
+    plane.create(&[namespace("ops").with(restricted), system_node(), pod("web", "1")]);
+    let helm = |args: &str| {
+        let mut helm = plane.command(tool("packaging", "helm"));
+        output_of(helm.current_dir(repository()).args(["-n", "ops"]).args(args.split(' ')))
+    };
+    // No kubelet runs the pods, so the test runs their command, with their account's token.
+    let run_as_deployed = || {
+        let deployment = plane.request(Method::GET, "/apis/apps/v1/namespaces/ops/deployments/provdiag", None).unwrap();
+        let args = deployment["spec"]["template"]["spec"]["containers"][0]["args"].as_array().unwrap().clone();
+        let mut command = Command::new(binary());
+        command.args(args.iter().map(|arg| arg.as_str().unwrap())).env("PROVDIAG_CONTROLLER_NAMESPACE", "ops");
+        Controller::spawn(&plane, command.env("KUBECONFIG", plane.account_kubeconfig("ops"))).ready()
+    };
+
+    helm("install provdiag config/chart --set extraArgs={--pending-after=1s}");
+    let on_system_node = "/api/v1/namespaces/ops/pods?fieldSelector=spec.nodeName=aks-system-z1-0";
+    eventually(|| equal(plane.list(on_system_node).len(), 2));
+    let controller = run_as_deployed();
+    plane.await_reason("web", "TaintNotTolerated");
+    eventually(|| equal(controller.metric("provdiag_writes_total", &["memory", "ok"]) > 0.0, true));
+    let stored = plane.diagnosis("web").unwrap()["metadata"]["uid"].take();
+    controller.process.signal("TERM");
+
+    plane.install_own_crd();
+    helm("upgrade provdiag config/chart --set extraArgs={--pending-after=2s}");
+    let _upgraded = run_as_deployed();
+    plane.create(&[pod("cart", "1")]);
+    plane.await_reason("cart", "TaintNotTolerated");
+    assert_eq!(plane.diagnosis("web").unwrap()["metadata"]["uid"], stored);
+
+    helm("uninstall provdiag");
+    plane.kubectl(&["delete", "-f", repository().join("crds").to_str().unwrap()]);
+    eventually(|| equal(leftovers(&plane), [""; 0]));
 }
 
 /// Azure has no `keep_firing_for`, and no `query` in templates.
