@@ -19,7 +19,8 @@ pub mod diagnose;
 pub mod messages;
 mod name;
 mod objects;
-mod scheduling;
+#[doc(hidden)]
+pub mod scheduling;
 #[doc(hidden)]
 pub mod sources;
 mod text;

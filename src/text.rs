@@ -10,12 +10,17 @@ use regex::Regex;
 /// Compiles a pattern on first use.
 macro_rules! pattern {
     ($source:expr) => {{
-        static COMPILED: std::sync::LazyLock<regex::Regex> =
-            std::sync::LazyLock::new(|| regex::Regex::new($source).expect("the pattern is valid"));
+        static COMPILED: std::sync::LazyLock<regex::Regex> = std::sync::LazyLock::new(|| crate::text::compile($source));
         &*COMPILED
     }};
 }
 pub(crate) use pattern;
+
+/// Words and digits are ASCII here. Unicode's classes cost megabytes, and match digits that no number parser takes.
+pub fn compile(source: &str) -> Regex {
+    let ascii = source.replace(r"\w", "[[:word:]]").replace(r"\d", "[[:digit:]]").replace(r"\b", r"(?-u:\b)");
+    Regex::new(&ascii).expect("the pattern is valid")
+}
 
 /// Control characters drive terminals, and direction marks reorder what a reader sees.
 fn is_active(c: char) -> bool {
@@ -95,7 +100,11 @@ pub fn counted(count: usize, noun: &str) -> String {
 /// The candidate that `typed` is most likely a slip for: another letter case, a missing prefix, or a typo.
 pub fn near_miss<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     fn tail(text: &str) -> &str {
-        text.rsplit('/').next().unwrap_or(text)
+        text.bytes().rposition(|byte| byte == b'/').map_or(text, |slash| &text[slash + 1..])
+    }
+    // Which characters occur. One edit changes at most two of these bits, so most candidates need no closer look.
+    fn letters(text: &str) -> u64 {
+        text.chars().fold(0, |bits, c| bits | 1 << (c.to_ascii_lowercase() as u32 % 64))
     }
     fn digits(text: &str) -> impl Iterator<Item = u8> {
         text.bytes().filter(u8::is_ascii_digit)
@@ -105,7 +114,9 @@ pub fn near_miss<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>)
     let distance = |candidate: &str| {
         let other = tail(candidate);
         // Names that differ in a number, such as two zones, are different things and no typo.
-        let comparable = other.len().abs_diff(own.len()) <= allowed && digits(own).eq(digits(other));
+        let comparable = other.len().abs_diff(own.len()) <= allowed
+            && (letters(own) ^ letters(other)).count_ones() as usize <= 2 * allowed
+            && digits(own).eq(digits(other));
         let distance = || strsim::osa_distance(&own.to_ascii_lowercase(), &other.to_ascii_lowercase());
         comparable.then(distance).filter(|found| *found <= allowed)
     };

@@ -189,3 +189,19 @@ fn explain_names_a_missing_right_or_falls_back_on_stored_diagnoses() {
     assert_eq!(unreachable.code, 2);
     assert_has(&unreachable.stderr, "refused");
 }
+
+#[test]
+fn a_claim_that_returns_to_an_earlier_error_is_diagnosed_by_it() {
+    let plane = Plane::bare();
+    plane.install_own_crd();
+    plane.install_karpenter_crds();
+    let failures = [("AuthorizationFailed", "AuthorizationFailed"), ("SubnetIsFull", "SubnetFull")];
+    let claim = refused_claim("default-x7k2p", failures[1].0);
+    plane.create(&[karpenter_cluster(), vec![unschedulable(pod("web", "1")), claim.clone()]].concat());
+    let _controller = Controller::start(&plane, &[]);
+    for (message, reason) in failures.into_iter().cycle().take(4) {
+        let status = json!({"status": refused_claim("default-x7k2p", message)["status"]});
+        plane.patch(&format!("{}/status", Plane::path_of(&claim)), status);
+        plane.await_reason("web", reason);
+    }
+}

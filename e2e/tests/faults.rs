@@ -51,6 +51,7 @@ fn the_standby_takes_over_from_a_killed_leader() {
     let (standby, before) = (Controller::start(&plane, &["--leader-elect"]), plane.diagnoses());
     let counted = |controller: &Controller| controller.metric("provdiag_stuck_pods", &[]);
     assert_eq!((counted(&leader), counted(&standby)), (5.0, 0.0));
+    assert_eq!(standby.metric("provdiag_queue_depth", &["write"]), 0.0, "a standby hoards no work");
 
     drop(leader);
     let killed = Instant::now();
@@ -140,6 +141,39 @@ fn past_the_cap_a_storm_hides_no_one_and_a_hostile_pod_changes_no_answer() {
     eventually(|| equal((plane.diagnoses().len(), plane.diagnoses().contains_key("default/hostile")), (10, true)));
     assert!(plane.diagnoses().values().all(|diagnosis| diagnosis["status"].to_string().len() < 8192));
     assert_eq!(controller.metric("provdiag_stuck_pods", &["shop", "LabelNotDefined"]), 30.0);
+}
+
+#[test]
+fn a_tenants_huge_pods_made_up_events_and_anti_affinity_cost_little_and_change_no_answer() {
+    let plane = plane_with(2);
+    let before = Controller::start(&plane, &[]).process.memory("VmHWM");
+    let in_default = |pod: Value| pod.with(json!({"metadata": {"namespace": "default"}}));
+    let everyone = json!([{"topologyKey": "invented", "labelSelector": {}, "namespaceSelector": {}}]);
+    let repelling = json!({"nodeName": "nowhere", "affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": everyone}}});
+    let mut huge = in_default(pod("huge", "1")).with_spec(repelling);
+    huge["spec"]["containers"][0]["args"] = json!(["x".repeat(500_000)]);
+    let huge: Vec<Value> = (0..100).map(|number| replica(&huge, "huge", number)).collect();
+    let made_up = |number: usize| {
+        let absent = in_default(pod(&format!("absent-{number}"), "1"));
+        event(&absent, "karpenter", "FailedScheduling", &format!("{number} {}", "x".repeat(1000)), 0)
+    };
+    plane.create(&[huge, (0..600).map(made_up).collect(), vec![unschedulable(pod("plain", "1"))]].concat());
+
+    let controller = Controller::start(&plane, &[]);
+    plane.await_reason("plain", "ProvisionerSilent");
+    let growth = controller.process.memory("VmHWM") - before;
+    assert!(growth < 15.0, "50 MB of pods added {growth} MiB");
+}
+
+#[test]
+fn a_crd_that_lacks_a_field_causes_no_hot_loop() {
+    let plane = plane_with(2);
+    let field = "/spec/versions/0/schema/openAPIV3Schema/properties/status/properties/chain";
+    let removal = json!([{"op": "remove", "path": field}]).to_string();
+    plane.kubectl(&["patch", "crd", "provisioningdiagnoses.provdiag.dev", "--type=json", "-p", &removal]);
+    let controller = Controller::start(&plane, &[]);
+    await_all_right(&plane, &controller);
+    assert_eq!(plane.diagnosis("web-7d9f-0").unwrap()["status"]["chain"], Value::Null);
 }
 
 #[test]

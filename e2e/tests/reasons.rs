@@ -89,6 +89,15 @@ fn a_gpu_pod_is_answered_for_the_gpu_pool_and_one_fix_clears_all_its_blockers() 
 }
 
 #[test]
+fn a_misspelt_key_is_answered_for_the_pool_that_has_the_wanted_value() {
+    let tier =
+        |name: &str| node_pool(name, &[]).with_spec(json!({"template": {"metadata": {"labels": {"tier": name}}}}));
+    let status =
+        on_karpenter(&[tier("api"), tier("db"), tier("web"), stuck("1", json!({"nodeSelector": {"teir": "db"}}))]);
+    assert_eq!([&status["reason"], &status["pool"]], ["LabelNotDefined", "db"]);
+}
+
+#[test]
 fn of_several_terms_the_nearest_miss_is_answered() {
     let far = json!({"matchExpressions": [one_of("a", &["1"]), one_of("b", &["2"])]});
     let near = json!({"matchExpressions": [one_of("kubernetes.io/arch", &["arm64"])]});

@@ -132,7 +132,12 @@ pub fn trials(cluster: &Cluster, outage: &Outage, now: Timestamp) -> Vec<Trial> 
     let is_top = |((kind, _), workload): &(&(Kind, Key), &Workload)| {
         *kind != Kind::DaemonSet && workload.metadata.owner().is_none_or(|owner| owner.kind != "CronJob")
     };
-    let workloads = cluster.workloads.iter().filter(is_top).filter(|(_, workload)| !workload.is_over());
+    let workloads = cluster
+        .workloads
+        .iter()
+        .map(|(id, workload)| (id, &**workload))
+        .filter(is_top)
+        .filter(|(_, workload)| !workload.is_over());
     let mut trials: Vec<Trial> =
         workloads.flat_map(|((kind, _), workload)| trials_of(cluster, *kind, workload, outage, now)).collect();
     let mut seen = BTreeSet::new();

@@ -1,5 +1,7 @@
 //! What provisioners said about pending pods and NodePools. Notes outlive their Events, until the pod's wait ends.
 
+use std::collections::VecDeque;
+
 use foldhash::HashMap;
 use jiff::{SignedDuration, Timestamp};
 
@@ -7,6 +9,10 @@ use crate::name::{Message, Name};
 use crate::objects::{Event, Key, Meta};
 
 const MOST_NOTES: usize = 12;
+/// Of pods that we do not know to be pending. Most have been bound since, and a tenant can make up any number.
+const MOST_ORPHANS: usize = 500;
+/// Provisioners repeat themselves every five minutes. After twice that, the same words are news again.
+const USUAL_REPEAT: SignedDuration = SignedDuration::from_mins(10);
 /// The event watch may be this far ahead of the pod watch.
 const ORPHAN_GRACE: SignedDuration = SignedDuration::from_secs(60);
 
@@ -39,6 +45,7 @@ impl Note {
 pub struct Events {
     /// Oldest first, with the time of the latest arrival.
     on_pods: HashMap<Key, (Timestamp, Vec<Note>)>,
+    orphans: VecDeque<Key>,
     /// Each NodePool's latest `NoCompatibleInstanceTypes`.
     emptied_pools: HashMap<Name, Note>,
 }
@@ -69,18 +76,31 @@ impl Event {
 }
 
 impl Events {
-    pub(super) fn note_pod(&mut self, pod: Key, event: &Event, now: Timestamp) {
+    /// Returns false for a routine repeat of the pod's latest note, with no pool edited in between.
+    pub(super) fn note_pod(&mut self, pod: Key, event: &Event, edited_at: Option<Timestamp>, now: Timestamp) -> bool {
         let note = Note::of(event, now);
         let (arrived, notes) = self.on_pods.entry(pod).or_default();
         *arrived = now;
-        notes.retain(|old| {
-            (&old.reason, &old.text, &old.subject_uid) != (&note.reason, &note.text, &note.subject_uid)
-                || old.last_seen > note.last_seen
+        let is_same =
+            |old: &Note| (&old.reason, &old.text, &old.subject_uid) == (&note.reason, &note.text, &note.subject_uid);
+        let is_routine = notes.last().is_some_and(|last| {
+            is_same(last) && Some(last.last_seen) >= edited_at && now.duration_since(last.last_seen) < USUAL_REPEAT
         });
+        notes.retain(|old| !is_same(old) || old.last_seen > note.last_seen);
         notes.reserve_exact(1);
         notes.push(note);
         notes.sort_by(|a, b| (a.last_seen, a.first_seen, &*a.text).cmp(&(b.last_seen, b.first_seen, &*b.text)));
         notes.drain(..notes.len().saturating_sub(MOST_NOTES));
+        !is_routine
+    }
+
+    pub(super) fn note_orphan(&mut self, pod: Key, is_pending: impl Fn(&Key) -> bool) {
+        self.orphans.push_back(pod);
+        for oldest in self.orphans.drain(..self.orphans.len().saturating_sub(MOST_ORPHANS)) {
+            if !is_pending(&oldest) {
+                self.on_pods.remove(&oldest);
+            }
+        }
     }
 
     pub(super) fn note_emptied_pool(&mut self, event: &Event, now: Timestamp) {

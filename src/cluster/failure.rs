@@ -127,16 +127,16 @@ impl Failure {
     /// Whether this claim asked for something that the failure applies to.
     #[expect(clippy::redundant_closure, reason = "the closure shortens the lifetime of the size")]
     pub fn reaches_claim(&self, claim: &NodeClaim) -> bool {
+        if !self.reaches_pool(claim.pool()) {
+            return false;
+        }
         let offering = Offering {
             zone: claim.metadata.label(keys::ZONE).or(self.zone.as_ref()).cloned().unwrap_or_default(),
             spot: claim.metadata.label(keys::CAPACITY_TYPE).is_some_and(|capacity| capacity == "spot"),
         };
         let unlisted = |name: &Name| Size { name: name.clone(), ..Size::default() };
         let size = claim.size().map(|name| built_in_size(name).cloned().unwrap_or_else(|| unlisted(name)));
-        self.reaches_pool(claim.pool())
-            && size.is_none_or(|size| {
-                self.reaches_offering(&offering) && self.size_test(|name| built_in_size(name))(&size)
-            })
+        size.is_none_or(|size| self.reaches_offering(&offering) && self.size_test(|name| built_in_size(name))(&size))
     }
 
     /// A refused request is disproved by one that is accepted; anything else only by a node that joins.

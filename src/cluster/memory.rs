@@ -19,8 +19,6 @@ const MOST_SHAPES: usize = 100;
 const MOST_SIZES: usize = 200;
 /// The API server refuses a ConfigMap of more than 1 MiB.
 const MOST_BYTES: usize = 900_000;
-/// The longest that Karpenter avoids an offering, rounded up.
-const RETENTION: SignedDuration = SignedDuration::from_hours(24);
 
 /// When a workload's trouble began, and when it last had a stuck pod if it has none now.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -50,6 +48,9 @@ pub struct Memory {
 }
 
 impl Memory {
+    /// The longest that Karpenter avoids an offering, rounded up.
+    pub const RETENTION: SignedDuration = SignedDuration::from_hours(24);
+
     pub fn parse(json: &str) -> Result<Self, String> {
         let memory: Self =
             serde_json::from_str(json).map_err(|error| format!("its memory.json is corrupt: {error}"))?;
@@ -101,27 +102,34 @@ impl Memory {
             return false;
         }
         let tally = (failure.pool.clone(), failure.reason(), failure.last_seen);
-        match self.failures.iter_mut().find(|old| old.object == failure.object && old.error.text == failure.error.text)
-        {
-            Some(old) if failure.last_seen <= old.last_seen && failure.count <= old.count => {
-                old.cleared |= failure.cleared && failure.last_seen == old.last_seen;
-                old.first_seen = old.first_seen.min(failure.first_seen);
-                return false;
-            }
-            Some(old) => {
+        let (object, text) = (failure.object.clone(), failure.error.text.clone());
+        let is_same = |old: &Failure| old.object == object && old.error.text == text;
+        let latest = match self.failures.iter().position(is_same) {
+            None => failure,
+            Some(position) => {
+                let old = &mut self.failures[position];
+                if failure.last_seen <= old.last_seen && failure.count <= old.count {
+                    old.cleared |= failure.cleared && failure.last_seen == old.last_seen;
+                    old.first_seen = old.first_seen.min(failure.first_seen);
+                    return false;
+                }
                 (old.last_seen, old.count) = (failure.last_seen.max(old.last_seen), failure.count.max(old.count));
                 old.cleared = failure.cleared;
+                self.failures.remove(position)
             }
-            None => self.failures.push(failure),
-        }
+        };
+        // A claim's new error begins at the moment that its last one ends, and must sort after it.
+        self.failures.push(latest);
         self.failures.sort_by(|a, b| (a.last_seen, &a.object).cmp(&(b.last_seen, &b.object)));
         let alike = |old: &Failure| old.pool == tally.0 && old.reason() == tally.1;
         if self.failures.iter().filter(|old| alike(old)).count() > MOST_ALIKE {
             self.failures.remove(self.failures.iter().position(alike).unwrap_or(0));
         }
         self.failures.drain(..self.failures.len().saturating_sub(MOST_FAILURES));
-        self.uncounted.push(tally);
-        true
+        // One that is too old to keep comes again with every list of the events.
+        let is_kept = self.failures.iter().any(is_same);
+        self.uncounted.extend(is_kept.then_some(tally));
+        is_kept
     }
 
     pub fn remember_shape(&mut self, node: Node) {
@@ -137,6 +145,6 @@ impl Memory {
     }
 
     pub(super) fn forget_old(&mut self, now: Timestamp) {
-        self.failures.retain(|failure| now.duration_since(failure.last_seen) < RETENTION);
+        self.failures.retain(|failure| now.duration_since(failure.last_seen) < Self::RETENTION);
     }
 }

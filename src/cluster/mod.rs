@@ -1,6 +1,7 @@
 //! The model that every source fills and every diagnosis reads.
 
 mod events;
+mod evidence;
 mod failure;
 mod memory;
 mod pending;
@@ -53,20 +54,21 @@ pub struct DepartedNode {
     pub at: Timestamp,
 }
 
+/// The kinds that come in thousands are boxed, because a map keeps about half of its slots empty.
 #[derive(Default)]
 pub struct Cluster {
-    pub pending: BTreeMap<Key, PendingPod>,
+    pub pending: BTreeMap<Key, Box<PendingPod>>,
     pub placed: Placements,
-    pub nodes: BTreeMap<Name, KnownNode>,
+    pub nodes: BTreeMap<Name, Box<KnownNode>>,
     pub departed_nodes: Vec<DepartedNode>,
     pub namespaces: BTreeMap<Name, ArcIntern<Labels>>,
-    pub workloads: BTreeMap<(Kind, Key), Workload>,
-    pub volume_claims: HashMap<Key, VolumeClaim>,
-    pub volumes: HashMap<Name, PersistentVolume>,
+    pub workloads: BTreeMap<(Kind, Key), Box<Workload>>,
+    pub volume_claims: HashMap<Key, Box<VolumeClaim>>,
+    pub volumes: HashMap<Name, Box<PersistentVolume>>,
     pub storage_classes: BTreeMap<Name, StorageClass>,
-    pub csi_nodes: HashMap<Name, CsiNode>,
+    pub csi_nodes: HashMap<Name, Box<CsiNode>>,
     pub node_pools: BTreeMap<Name, NodePool>,
-    pub node_claims: BTreeMap<Name, NodeClaim>,
+    pub node_claims: BTreeMap<Name, Box<NodeClaim>>,
     /// Recently deleted claims, for the events that arrive after them.
     pub departed_claims: Vec<NodeClaim>,
     pub node_classes: BTreeMap<Name, NodeClass>,
@@ -100,11 +102,14 @@ impl Cluster {
 
     pub fn workloads_of(&self, kind: Kind) -> impl Iterator<Item = &Workload> {
         let from_first = self.workloads.range((kind, Key::default())..);
-        from_first.take_while(move |((found, _), _)| *found == kind).map(|(_, workload)| workload)
+        from_first.take_while(move |((found, _), _)| *found == kind).map(|(_, workload)| &**workload)
     }
 
     /// A claim, whether it still exists or was deleted lately.
     pub fn any_claim(&self, name: &Name) -> Option<&NodeClaim> {
-        self.node_claims.get(name).or_else(|| self.departed_claims.iter().find(|claim| claim.name() == name))
+        self.node_claims
+            .get(name)
+            .map(Box::as_ref)
+            .or_else(|| self.departed_claims.iter().find(|claim| claim.name() == name))
     }
 }

@@ -54,6 +54,6 @@ impl Cluster {
     }
 
     pub fn workload(&self, id: &WorkloadId) -> Option<&Workload> {
-        self.workloads.get(&(Kind::find(None, &id.kind)?, Key::new(&id.namespace, &id.name)))
+        self.workloads.get(&(Kind::find(None, &id.kind)?, Key::new(&id.namespace, &id.name))).map(Box::as_ref)
     }
 }

@@ -25,19 +25,17 @@ pub struct Footprint {
 
 impl Footprint {
     pub fn of(pod: &Pod) -> ArcIntern<Self> {
-        let spec = pod.spec.bounded();
+        let spec = &pod.spec;
+        // A selector that was cut short selects more than it should, and would repel other tenants' pods.
+        let anti_affinity = if spec.truncated { &[][..] } else { &spec.affinity.pod_anti_affinity.required };
         ArcIntern::new(Self {
             namespace: pod.metadata.namespace.clone(),
             labels: pod.metadata.labels.clone(),
             requests: ArcIntern::new(spec.requests()),
             ports: spec.host_ports(),
             volume_claims: spec.claim_names(&pod.metadata.name),
-            tolerations: if spec.affinity.pod_anti_affinity.required.is_empty() {
-                Vec::new()
-            } else {
-                spec.tolerations
-            },
-            anti_affinity: ArcIntern::new(spec.affinity.pod_anti_affinity.required),
+            tolerations: if anti_affinity.is_empty() { Vec::new() } else { spec.tolerations.clone() },
+            anti_affinity: ArcIntern::new(anti_affinity.to_vec()),
             daemon_set: pod.daemon_set().cloned(),
             terminating: pod.metadata.is_deleting(),
         })

@@ -42,7 +42,8 @@ pub struct Board {
 }
 
 impl Board {
-    pub fn set(&mut self, pod: &Key, mut row: Row, now: Timestamp) {
+    /// Returns the row that it replaces.
+    pub fn set(&mut self, pod: &Key, mut row: Row, now: Timestamp) -> Option<Row> {
         if row.counts() {
             let fresh = || Trouble { pods: 0, since: row.since, clear_since: None };
             let trouble = self.troubles.entry(row.workload.clone()).or_insert_with(fresh);
@@ -52,10 +53,12 @@ impl Board {
             trouble.pods += 1;
             trouble.since = trouble.since.min(row.since);
         }
-        if let Some(old) = self.remove(pod, now).filter(|_| row.reason.state() == State::Waiting) {
+        let old = self.remove(pod, now);
+        if let Some(old) = old.as_ref().filter(|_| row.reason.state() == State::Waiting) {
             row.cause = if old.cause.state() == State::Waiting { row.reason } else { old.cause };
         }
         self.rows.insert(pod.clone(), row);
+        old
     }
 
     pub fn remove(&mut self, pod: &Key, now: Timestamp) -> Option<Row> {

@@ -1,6 +1,7 @@
 //! Applies the watches' updates to the model, and keeps track of which sources can be trusted.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
 use jiff::Timestamp;
@@ -12,6 +13,9 @@ use crate::objects::{Key, Kind, Object};
 use crate::sources::kubernetes::Source;
 use crate::sources::watch::Update;
 
+/// Sources come back from one outage up to a pause between retries apart.
+const RECOVERY: Duration = Duration::from_secs(20);
+
 #[derive(Default)]
 pub struct Intake {
     /// For each list under way, the hashed keys that it has brought. The model is updated in place, so a relist needs
@@ -22,6 +26,8 @@ pub struct Intake {
     /// Listed once, and not failing for long.
     trusted: BTreeSet<Source>,
     failing: BTreeSet<Source>,
+    /// When a source last came back from a lasting outage.
+    recovered_at: Option<Instant>,
 }
 
 fn key_digest(namespace: &str, name: &str) -> u64 {
@@ -35,6 +41,20 @@ impl Intake {
 
     pub fn trusts(&self, source: Source) -> bool {
         self.trusted.contains(&source)
+    }
+
+    /// Until when it is worth waiting for the other sources. Writing now would mark every diagnosis as unsure, only to
+    /// write them all again.
+    pub fn recovering_until(&self) -> Option<Instant> {
+        let until = self.recovered_at? + RECOVERY;
+        (!self.failing.is_empty() && Instant::now() < until).then_some(until)
+    }
+
+    fn trust(&mut self, source: Source) {
+        let is_first_word = self.heard_from.insert(source);
+        if self.trusted.insert(source) && !is_first_word {
+            self.recovered_at = Some(Instant::now());
+        }
     }
 
     /// Keeps the books on any source. When a list ends, returns a test for the keys that it held.
@@ -56,12 +76,11 @@ impl Intake {
             }
             Update::Listed => {
                 held = self.listing.remove(&source);
-                self.heard_from.insert(source);
-                self.trusted.insert(source);
+                self.trust(source);
             }
             Update::Up => {
                 self.failing.remove(&source);
-                self.trusted.insert(source);
+                self.trust(source);
             }
             // Karpenter being absent is no failure. Our own CRD being absent is one.
             Update::Down(Some(Sight::NotInstalled)) if source != Source::Diagnoses => {
@@ -120,7 +139,7 @@ impl Intake {
             Update::Listing | Update::Down(None) => Change::Nothing,
             Update::Listed | Update::Up => set_sight(Sight::Complete),
             Update::Down(Some(sight)) => set_sight(sight),
-            Update::Gone(raw) => cluster.remove(kind, &raw.key(), now),
+            Update::Gone(raw) => cluster.remove(kind, &raw.meta().key(), now),
             Update::Seen(Ok(object)) => cluster.apply(object, now).unwrap_or_else(|problem| {
                 malformed(problem);
                 Change::Nothing

@@ -1,6 +1,7 @@
 //! For each pod: what we would say, what the API server holds, and so what is to be written when.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use foldhash::HashMap;
 use jiff::{SignedDuration, Timestamp};
@@ -28,10 +29,12 @@ pub struct Pending {
     /// `None` until the pod has waited long enough.
     pub stuck: Option<Fingerprint>,
     pub pool: Option<Name>,
+    /// What its latest evaluation took.
+    pub cost: Duration,
     pub is_over_cap: bool,
     /// The evaluation that the stored object is known to reflect, and the content that it then has.
     pub settled: Option<(Fingerprint, u64)>,
-    pub written_at: Option<Timestamp>,
+    pub settled_at: Timestamp,
     recheck_at: Option<Timestamp>,
 }
 
@@ -49,6 +52,8 @@ pub struct Entry {
 pub enum Need {
     Nothing,
     Write,
+    /// A write that changes only details, and gives way to all others.
+    Refresh,
     Delete,
     Wait(Timestamp),
 }
@@ -59,19 +64,19 @@ impl Entry {
             _ if self.is_being_written => Need::Nothing,
             (Some(pending), _) if !pending.is_evaluated => Need::Nothing,
             (Some(pending @ Pending { stuck: Some(fingerprint), is_over_cap: false, .. }), stored) => {
-                let is_news = stored
-                    .as_ref()
-                    .is_none_or(|stored| stored.headline != fingerprint.headline || stored.pod_uid != pending.uid);
-                let is_intact =
-                    |(_, content): (Fingerprint, u64)| stored.as_ref().is_some_and(|stored| stored.content == content);
-                match pending.settled.filter(|settled| is_intact(*settled) && !is_news) {
+                let stored = stored.as_ref();
+                match pending.settled.filter(|(_, content)| stored.is_some_and(|stored| stored.content == *content)) {
                     Some((settled, _)) if settled == *fingerprint => Need::Nothing,
-                    Some(_) => pending
-                        .written_at
-                        .map(|at| at + DETAIL_INTERVAL)
-                        .filter(|due| *due > now)
-                        .map_or(Need::Write, Need::Wait),
-                    None => Need::Write,
+                    Some((settled, _)) if settled.headline == fingerprint.headline => {
+                        let due = pending.settled_at + DETAIL_INTERVAL;
+                        if due > now { Need::Wait(due) } else { Need::Refresh }
+                    }
+                    None if stored
+                        .is_some_and(|old| old.headline == fingerprint.headline && old.pod_uid == pending.uid) =>
+                    {
+                        Need::Refresh
+                    }
+                    _ => Need::Write,
                 }
             }
             (_, Some(_)) => Need::Delete,
@@ -95,6 +100,9 @@ pub struct Ledger {
     /// Pods that some change elsewhere may have touched.
     pub sweep: FairQueue,
     pub writes: FairQueue,
+    pub refreshes: FairQueue,
+    /// While false nothing takes from those two queues, so nothing is put there.
+    is_writing: bool,
     alarms: BTreeSet<(Timestamp, Alarm, Key)>,
 }
 
@@ -106,7 +114,7 @@ impl Ledger {
         match slot {
             Some(pending) => pending.workload = workload,
             None => {
-                let (stuck, pool, settled, written_at, recheck_at) = Default::default();
+                let (stuck, pool, cost, settled, settled_at, recheck_at) = Default::default();
                 *slot = Some(Pending {
                     uid: uid.clone(),
                     workload,
@@ -114,8 +122,9 @@ impl Ledger {
                     is_over_cap: false,
                     stuck,
                     pool,
+                    cost,
                     settled,
-                    written_at,
+                    settled_at,
                     recheck_at,
                 });
             }
@@ -139,13 +148,29 @@ impl Ledger {
     }
 
     /// Queues the stuck pods that `wanted` picks for another evaluation.
-    pub fn requeue(&mut self, urgently: bool, wanted: impl Fn(&Pending) -> bool) {
+    pub fn requeue(&mut self, urgently: bool, mut wanted: impl FnMut(&Pending) -> bool) {
         let queue = if urgently { &mut self.urgent } else { &mut self.sweep };
         let stuck = self
             .entries
             .iter()
             .filter_map(|(key, entry)| Some((key, entry.pending.as_ref().filter(|pending| pending.stuck.is_some())?)));
         stuck.filter(|(_, pending)| wanted(pending)).for_each(|(key, pending)| queue.push(&pending.workload, key));
+    }
+
+    pub fn writes_due(&self) -> usize {
+        self.writes.len() + self.refreshes.len()
+    }
+
+    pub fn is_writing(&self) -> bool {
+        self.is_writing
+    }
+
+    pub fn set_writing(&mut self, is_writing: bool, now: Timestamp) {
+        if std::mem::replace(&mut self.is_writing, is_writing) != is_writing {
+            (self.writes, self.refreshes) = Default::default();
+            let keys: Vec<Key> = self.entries.keys().cloned().collect();
+            keys.iter().for_each(|key| self.review(key, now));
+        }
     }
 
     pub fn recheck_at(&mut self, key: &Key, time: Option<Timestamp>) {
@@ -161,6 +186,15 @@ impl Ledger {
             *known = Some(stored);
         }
         self.review(key, now);
+    }
+
+    /// What the API server made of our write is as good as it gets. A webhook, or a CRD that lacks a newer field, would
+    /// change the next write in the same way.
+    pub fn observe_own_write(&mut self, key: &Key, stored: Stored, now: Timestamp) {
+        if let Some((_, content)) = self.pending_mut(key).and_then(|pending| pending.settled.as_mut()) {
+            *content = stored.content;
+        }
+        self.observe(key, stored, now);
     }
 
     pub fn observe_deletion(&mut self, key: &Key, uid: Option<&str>, now: Timestamp) {
@@ -182,6 +216,8 @@ impl Ledger {
             if let Need::Wait(until) = need { Some(until) } else { None },
         );
         match (&entry.pending, need) {
+            (_, Need::Write | Need::Refresh | Need::Delete) if !self.is_writing => {}
+            (Some(pending), Need::Refresh) => self.refreshes.push(&pending.workload, key),
             (Some(pending), Need::Write | Need::Delete) => self.writes.push(&pending.workload, key),
             // A namespace's deletions take their turn as if they were one workload.
             (None, Need::Delete) => self.writes.push(
@@ -229,7 +265,7 @@ impl Ledger {
                 by_workload[position].push((key, pending));
             }
             by_workload.iter().rev().flatten().for_each(|(key, pending)| turns.push(&pending.workload, key));
-            (0..cap).for_each(|_| drop(turns.pop(1)));
+            (0..cap).for_each(|_| drop(turns.pop()));
         }
         let changed: Vec<Key> = stuck
             .iter()

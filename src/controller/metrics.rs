@@ -94,14 +94,23 @@ impl Metrics {
         })
     }
 
+    /// Drops the series of pools that are long gone.
+    pub fn keep_launch_failures_of(&self, is_known: impl Fn(&str) -> bool) {
+        for series in self.launch_failures.collect().iter().flat_map(MetricFamily::get_metric) {
+            let values: Vec<&str> = series.get_label().iter().map(LabelPair::value).collect();
+            if values.first().is_some_and(|pool| !is_known(pool)) {
+                self.launch_failures.remove_label_values(&values).ok();
+            }
+        }
+    }
+
     pub fn render(&self, board: &parking_lot::Mutex<Board>, is_leader: bool) -> prometheus::Result<String> {
         self.leader.set(is_leader.into());
         let (encoder, mut text) = (TextEncoder::new(), String::new());
         encoder.encode_utf8(&self.own.gather(), &mut text)?;
         if is_leader {
             encoder.encode_utf8(&self.leaders.gather(), &mut text)?;
-            let families = about_pods(&board.lock());
-            encoder.encode_utf8(&families, &mut text)?;
+            write_about_pods(&board.lock(), &mut text)?;
         }
         Ok(text)
     }
@@ -109,7 +118,7 @@ impl Metrics {
 
 type Labels<'a> = Vec<(&'static str, &'a str)>;
 
-fn about_pods(board: &Board) -> Vec<MetricFamily> {
+fn write_about_pods(board: &Board, text: &mut String) -> prometheus::Result<()> {
     fn of_cause(row: &Row) -> Labels<'_> {
         let reason = row.reason;
         vec![
@@ -133,24 +142,34 @@ fn about_pods(board: &Board) -> Vec<MetricFamily> {
             (vec![("namespace", id.namespace.as_str()), ("workload_kind", &id.kind), ("workload", &id.name)], trouble)
         })
     };
-    let families = [
-        gauges("provdiag_stuck_pods", "Stuck pods, whatever the cap on diagnoses.", counts.into_iter()),
-        gauges("provdiag_stuck_pod_since_timestamp_seconds", "When each diagnosed pod's wait began.", each_pod),
-        gauges(
-            "provdiag_workload_stuck_pods",
-            "A workload's stuck pods, without gated ones.",
-            troubles().map(|(labels, trouble)| (labels, trouble.pods as f64)),
-        ),
-        gauges(
-            "provdiag_workload_stuck_since_timestamp_seconds",
-            "When a workload's trouble began, across replaced pods and gaps under 10 minutes.",
-            troubles().map(|(labels, trouble)| (labels, trouble.since.as_second() as f64)),
-        ),
-    ];
-    families.into_iter().filter(|family| !family.get_metric().is_empty()).collect()
+    write_gauges("provdiag_stuck_pods", "Stuck pods, whatever the cap on diagnoses.", counts.into_iter(), text)?;
+    write_gauges(
+        "provdiag_stuck_pod_since_timestamp_seconds",
+        "When each diagnosed pod's wait began.",
+        each_pod,
+        text,
+    )?;
+    write_gauges(
+        "provdiag_workload_stuck_pods",
+        "A workload's stuck pods, without gated ones.",
+        troubles().map(|(labels, trouble)| (labels, trouble.pods as f64)),
+        text,
+    )?;
+    write_gauges(
+        "provdiag_workload_stuck_since_timestamp_seconds",
+        "When a workload's trouble began, across replaced pods and gaps under 10 minutes.",
+        troubles().map(|(labels, trouble)| (labels, trouble.since.as_second() as f64)),
+        text,
+    )
 }
 
-fn gauges<'a>(name: &str, help: &str, series: impl Iterator<Item = (Labels<'a>, f64)>) -> MetricFamily {
+/// A series at a time, because the library's own form of 10,000 takes four times the memory of their text.
+fn write_gauges<'a>(
+    name: &str,
+    help: &str,
+    series: impl Iterator<Item = (Labels<'a>, f64)>,
+    text: &mut String,
+) -> prometheus::Result<()> {
     let metric = |(labels, value): (Labels, f64)| {
         let pair = |(name, value): (&str, &str)| {
             let mut pair = LabelPair::default();
@@ -167,6 +186,12 @@ fn gauges<'a>(name: &str, help: &str, series: impl Iterator<Item = (Labels<'a>, 
     family.set_name(name.to_owned());
     family.set_help(help.to_owned());
     family.set_field_type(MetricType::GAUGE);
-    family.set_metric(series.map(metric).collect());
-    family
+    let mut encoded = String::new();
+    for (position, one) in series.enumerate() {
+        family.set_metric(vec![metric(one)]);
+        encoded.clear();
+        TextEncoder::new().encode_utf8(std::slice::from_ref(&family), &mut encoded)?;
+        text.extend(encoded.split_inclusive('\n').filter(|line| position == 0 || !line.starts_with('#')));
+    }
+    Ok(())
 }

@@ -10,6 +10,7 @@ mod leader;
 mod ledger;
 mod metrics;
 mod queue;
+mod rechecks;
 mod reconciler;
 mod saver;
 mod stored;
@@ -23,14 +24,15 @@ use anyhow::{Context, Result};
 use jiff::SignedDuration;
 use parking_lot::Mutex;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::mpsc;
+use tokio::sync::{Notify, mpsc};
 
 use crate::azure::{AzureData, Call};
 use crate::diagnose::Timing;
-use crate::objects::{Key, Object};
+use crate::objects::{Key, Kind, Object};
 use crate::sources::arm::AzureArgs;
+use crate::sources::feed::{Feed, Raw};
 use crate::sources::kubernetes::{Connection, Source};
-use crate::sources::watch::{self, Update};
+use crate::sources::watch::{Update, Watcher};
 use stored::Stored;
 
 #[derive(Clone, Debug, clap::Args)]
@@ -136,26 +138,29 @@ fn init_logging(level: tracing::Level) {
 }
 
 fn start_watches(client: &kube::Client, namespace: &str, inputs: &mpsc::Sender<Input>) {
-    fn deliver(inputs: &mpsc::Sender<Input>, input: Input) -> impl Future<Output = bool> + use<> {
-        let inputs = inputs.clone();
-        async move { inputs.send(input).await.is_ok() }
-    }
+    let pods_answered = Arc::new(Notify::new());
     for source in Source::of_model().chain([Source::Diagnoses]) {
-        let (api, inputs) = (source.api(client.clone(), namespace), inputs.clone());
-        match source.kind() {
-            Some(kind) => tokio::spawn(watch::run(
-                api,
-                source,
-                move |raw| raw.read(kind).map_err(|problem| (raw.key(), problem)),
-                move |update| deliver(&inputs, Input::Model(source, update)),
-            )),
-            None => tokio::spawn(watch::run(
-                api,
-                source,
-                |raw| (raw.key(), Stored::of(raw)),
-                move |update| deliver(&inputs, Input::Diagnoses(update)),
-            )),
+        let (tell, wait) = (pods_answered.clone(), pods_answered.clone());
+        let convert = move |update: Update<Raw>| {
+            if source == Source::Kind(Kind::Pod) && matches!(update, Update::Listed | Update::Down(_)) {
+                tell.notify_one();
+            }
+            match source.kind() {
+                Some(kind) => Input::Model(
+                    source,
+                    update.read(|raw| raw.read(kind).map_err(|problem| (raw.meta().key(), problem))),
+                ),
+                None => Input::Diagnoses(update.read(|raw| (raw.meta().key(), Stored::of(raw)))),
+            }
         };
+        let watcher = Watcher::new(Feed::new(client, source, namespace), inputs.clone(), convert);
+        tokio::spawn(async move {
+            // Once the pods are known, events about all other pods need not be kept.
+            if source == Source::Kind(Kind::Event) {
+                wait.notified().await;
+            }
+            watcher.run().await;
+        });
     }
 }
 

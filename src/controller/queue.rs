@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::hash::Hash;
+use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 
@@ -9,10 +10,19 @@ use crate::cluster::WorkloadId;
 use crate::name::Name;
 use crate::objects::Key;
 
+/// How long a turn should take at most.
+pub const TURN: Duration = Duration::from_millis(10);
+
+#[derive(Default)]
+struct Group<V> {
+    members: V,
+    turns_owed: u32,
+}
+
 /// Groups that take turns. A newcomer goes first, since it has had no turn yet.
 struct Rotation<K, V> {
     order: VecDeque<K>,
-    groups: HashMap<K, V>,
+    groups: HashMap<K, Group<V>>,
 }
 
 impl<K, V> Default for Rotation<K, V> {
@@ -26,19 +36,26 @@ impl<K: Clone + Eq + Hash, V: Default> Rotation<K, V> {
         if !self.groups.contains_key(key) {
             self.order.push_front(key.clone());
         }
-        self.groups.entry(key.clone()).or_default()
+        &mut self.groups.entry(key.clone()).or_default().members
     }
 
-    /// `serve` also says whether the group has more to give.
-    fn turn<T>(&mut self, serve: impl FnOnce(&mut V) -> Option<(T, bool)>) -> Option<(T, bool)> {
-        let key = self.order.pop_front()?;
-        let (served, has_more) = serve(self.groups.get_mut(&key)?)?;
-        if has_more {
-            self.order.push_back(key);
-        } else {
-            self.groups.remove(&key);
+    /// `serve` says whether the group has more to give. The result says whether any group has.
+    fn turn(&mut self, serve: impl FnOnce(&mut V) -> bool) -> bool {
+        while let Some(key) = self.order.pop_front() {
+            let Some(group) = self.groups.get_mut(&key) else { continue };
+            if group.turns_owed > 0 {
+                group.turns_owed -= 1;
+                self.order.push_back(key);
+                continue;
+            }
+            if serve(&mut group.members) {
+                self.order.push_back(key);
+            } else {
+                self.groups.remove(&key);
+            }
+            break;
         }
-        Some((served, !self.order.is_empty()))
+        !self.order.is_empty()
     }
 }
 
@@ -55,14 +72,35 @@ impl FairQueue {
         }
     }
 
-    /// Up to `most` pods of the workload whose turn it is.
-    pub fn pop(&mut self, most: usize) -> Vec<Key> {
+    /// Gives `work` the pods of the workload whose turn it is, for as long as it returns true.
+    pub fn serve(&mut self, mut work: impl FnMut(Key) -> bool) {
         let take = |pods: &mut VecDeque<Key>| {
-            Some((pods.drain(..most.min(pods.len())).collect::<Vec<Key>>(), !pods.is_empty()))
+            while let Some(pod) = pods.pop_front() {
+                self.queued.remove(&pod);
+                if !work(pod) {
+                    break;
+                }
+            }
+            !pods.is_empty()
         };
-        let (pods, _) = self.namespaces.turn(|workloads| workloads.turn(take)).unwrap_or_default();
-        pods.iter().for_each(|pod| _ = self.queued.remove(pod));
-        pods
+        self.namespaces.turn(|workloads| workloads.turn(take));
+    }
+
+    /// A turn of one pod.
+    pub fn pop(&mut self) -> Option<Key> {
+        let mut next = None;
+        self.serve(|pod| {
+            next = Some(pod);
+            false
+        });
+        next
+    }
+
+    /// A namespace sits out a turn for each that its pod took, so that costly pods gain it no more time.
+    pub fn charge(&mut self, namespace: &Name, took: Duration) {
+        if let Some(group) = self.namespaces.groups.get_mut(namespace) {
+            group.turns_owed += took.div_duration_f32(TURN) as u32;
+        }
     }
 
     pub fn contains(&self, pod: &Key) -> bool {
@@ -82,15 +120,31 @@ impl FairQueue {
 mod tests {
     use super::*;
 
-    #[test]
-    fn a_storm_shares_with_its_neighbours_and_they_with_other_namespaces() {
-        let mut queue = FairQueue::default();
-        for (namespace, workload, pods) in [("a", "storm", 5), ("a", "calm", 1), ("b", "other", 2), ("a", "storm", 5)] {
+    /// The order in which these workloads' pods are served, where those named `costly` take three turns' time.
+    fn served(workloads: &[(&str, &str, usize)]) -> String {
+        let (mut queue, mut order) = (FairQueue::default(), Vec::new());
+        for &(namespace, workload, pods) in workloads {
             let id = WorkloadId { namespace: namespace.into(), kind: "Job".into(), name: workload.into() };
             (0..pods)
                 .for_each(|number| queue.push(&id, &Key::new(&id.namespace, &format!("{workload}{number}").into())));
         }
-        let served: Vec<String> = std::iter::from_fn(|| queue.pop(1).pop()).map(|pod| pod.name.to_string()).collect();
-        assert_eq!(served, ["other0", "calm0", "other1", "storm0", "storm1", "storm2", "storm3", "storm4"]);
+        while let Some(pod) = queue.pop() {
+            order.push(pod.name.to_string());
+            queue.charge(&pod.namespace, if pod.name.starts_with("costly") { TURN * 7 / 2 } else { Duration::ZERO });
+        }
+        order.join(" ")
+    }
+
+    #[test]
+    fn a_storm_shares_with_its_neighbours_and_they_with_other_namespaces() {
+        assert_eq!(
+            served(&[("a", "storm", 5), ("a", "calm", 1), ("b", "other", 2), ("a", "storm", 5)]),
+            "other0 calm0 other1 storm0 storm1 storm2 storm3 storm4"
+        );
+    }
+
+    #[test]
+    fn costly_pods_get_fewer_turns() {
+        assert_eq!(served(&[("a", "web", 5), ("b", "costly", 3)]), "costly0 web0 web1 web2 web3 costly1 web4 costly2");
     }
 }

@@ -7,6 +7,8 @@ use super::writer::Writer;
 use crate::cluster::Memory;
 
 const INTERVAL: Duration = Duration::from_secs(2);
+/// A large memory is saved less often, since etcd keeps every version for a while.
+const BYTES_PER_SECOND: u64 = 20_000;
 const AFTER_FAILURE: Duration = Duration::from_secs(20);
 
 pub struct Saver {
@@ -58,6 +60,8 @@ impl Saver {
         (self.may_have_changed, self.not_before) = (false, Instant::now() + INTERVAL);
         if let Some(json) = self.unsaved(memory) {
             (self.own, self.is_saving) = ([digest(json.as_str()), self.own[0]], true);
+            self.not_before =
+                self.not_before.max(Instant::now() + Duration::from_secs(json.len() as u64 / BYTES_PER_SECOND));
             writer.save(json);
         }
     }

@@ -2,12 +2,11 @@
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use kube::Resource;
 
 use super::digest;
 use crate::api::{Category, DiagnosisStatus, ProvisioningDiagnosis, Reason};
 use crate::name::Name;
-use crate::sources::kubernetes::Raw;
+use crate::sources::feed::Raw;
 
 pub struct Stored {
     pub uid: Box<str>,
@@ -27,9 +26,9 @@ impl Stored {
         let status = resource.as_ref().and_then(|resource| resource.status.as_ref());
         let conditions = status.iter().flat_map(|status| &status.conditions);
         Self {
-            uid: meta.uid.as_deref().unwrap_or_default().into(),
-            resource_version: meta.resource_version.as_deref().unwrap_or_default().into(),
-            generation: meta.generation.unwrap_or_default(),
+            uid: meta.uid.into(),
+            resource_version: meta.resource_version.into(),
+            generation: meta.generation,
             pod_uid: resource.as_ref().map_or("", |resource| &resource.spec.pod_ref.uid).into(),
             since: status.and_then(|status| Some(status.pending_since.as_ref()?.0)),
             headline: status.map_or(0, headline),

@@ -15,7 +15,8 @@ use super::stored::Stored;
 use super::{Input, Shared};
 use crate::api::ProvisioningDiagnosis;
 use crate::objects::{Key, MEMORY_CONFIG_MAP};
-use crate::sources::kubernetes::{Raw, describe};
+use crate::sources::feed::Raw;
+use crate::sources::kubernetes::describe;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 

@@ -98,25 +98,28 @@ impl Assessment {
             });
             let distance =
                 fit.distance().saturating_sub(if is_aimed && !fit.admits() { distance::AIMED_TOLERATION } else { 0 });
-            // A botched toleration for a pool that would hold the pod tells more than a pool that is too small.
             let is_nearly_tolerated = matches!(&fit.blockers[..], [only] if only.reason() == Reason::TaintNotTolerated && only.distance() < distance::of(only.reason()));
             let (tier, distance) = match fit.pool {
                 _ if Some(fit.pool) == chosen => (0, distance),
                 // It may be the very pool that the pod wants, but a known pool that admits the pod explains more.
                 PoolId::Agent(_) if fit.opaque && fit.blockers.is_empty() => (2, distance),
-                _ if fit.admits() => (1, 2 * distance),
-                _ if is_nearly_tolerated => (1, 2 * distance::of(Reason::PodTooLarge) - 1),
+                _ if fit.admits() => (1, distance),
+                // A botched toleration for a pool that would hold the pod tells more than a pool that is too small.
+                _ if is_nearly_tolerated => (1, distance::of(Reason::PodTooLarge) - 1),
                 _ => (3, distance),
             };
-            (tier, distance, !is_aimed, taints.iter().any(|taint| taint.reserves_for_system()))
+            (tier, distance, !fit.admits(), !is_aimed, taints.iter().any(|taint| taint.reserves_for_system()))
         };
         fits.sort_by_cached_key(|fit| (rank(fit), fit.pool));
         // Measuring a miss searches the sizes, so it only settles a tie for first place.
-        let tied = fits.iter().take_while(|fit| rank(fit) == rank(&fits[0])).count();
-        fits[..tied].sort_by_cached_key(|fit| {
-            let at = Scene { world, demand: &demand, pool: Some(fit.pool) };
-            fit.blockers.iter().map(|blocker| blocker.excess(&at)).max()
-        });
+        let best = fits.first().map(rank);
+        let tied = fits.partition_point(|fit| Some(rank(fit)) == best);
+        if tied > 1 {
+            fits[..tied].sort_by_cached_key(|fit| {
+                let at = Scene { world, demand: &demand, pool: Some(fit.pool) };
+                fit.blockers.iter().map(|blocker| blocker.excess(&at)).max()
+            });
+        }
         let defect = causes::pod::contradiction(&demand).or(misreading);
         Self { demand, defect, fits, node_faults }
     }

@@ -84,8 +84,8 @@ pub struct Engine<'c> {
     search_fixes: bool,
 }
 
-/// Each holds a blocker for every pool, so the cache is emptied rather than left to grow with a storm.
-const MOST_CACHED_SHAPES: usize = 64;
+/// Each holds a blocker for every pool. Replicas come together, so a few are enough, and those stay in the CPU's cache.
+const MOST_CACHED_SHAPES: usize = 4;
 
 impl<'c> Engine<'c> {
     pub fn new(cluster: &'c Cluster, timing: &Timing, now: Timestamp) -> Self {
@@ -141,7 +141,7 @@ impl<'c> Engine<'c> {
     /// Every stuck pod's diagnosis, in order of namespace and name.
     pub fn diagnose_all(&mut self, wanted: impl Fn(&PendingPod) -> bool) -> Vec<Verdict> {
         let now = self.world.clock.now();
-        let pending = self.world.cluster.pending.values().filter(|pending| wanted(pending));
+        let pending = self.world.cluster.pending.values().map(Box::as_ref).filter(|pending| wanted(pending));
         let stuck: Vec<&PendingPod> = pending.filter(|pending| self.stuck_from(pending) <= now).collect();
         stuck.into_iter().map(|pending| self.diagnose(pending)).collect()
     }

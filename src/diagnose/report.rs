@@ -20,7 +20,7 @@ use crate::messages::scheduler;
 use crate::objects::Kind;
 use crate::text::{counted, one_line};
 
-const MOST_POOLS: usize = 6;
+pub const MOST_POOLS: usize = 6;
 const MOST_BLOCKERS: usize = 5;
 const MOST_NODE_GROUPS: usize = 4;
 

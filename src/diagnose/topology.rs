@@ -10,8 +10,10 @@ use super::demand::Shape;
 use super::world::NodeView;
 use crate::cluster::Footprint;
 use crate::name::Name;
-use crate::objects::{PodAffinityTerm, SpreadConstraint};
+use crate::objects::{PodAffinityTerm, PodSpec, SpreadConstraint};
 use crate::scheduling::{LabelSelector, Labels, Operator, Requirement, Requirements, Toleration, keys};
+
+const MOST_REPELLED_KEYS: usize = 8;
 
 /// In the order in which Karpenter gives up preferences.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,6 +32,8 @@ pub enum RuleKind {
 pub struct Rule {
     pub kind: RuleKind,
     pub key: Name,
+    /// The key that Karpenter narrows a new node by.
+    pub canonical_key: Name,
     /// Its place in the pod's list of such rules.
     pub position: usize,
     /// The weight of a mere preference.
@@ -98,16 +102,48 @@ impl<'a> Term<'a> {
     }
 }
 
-/// Adds one to the domain of each named node that passes `counts`.
+fn is_hard(constraint: &SpreadConstraint) -> bool {
+    constraint.when_unsatisfiable != "ScheduleAnyway"
+}
+
+/// What decides whether a node counts for a pod's spread constraints, worked out once for all of them.
+struct Suitability {
+    is_selected: bool,
+    /// The last of the OR-ed terms that selects it, as Karpenter reads them.
+    last_term: Option<usize>,
+    repels: bool,
+    /// For Karpenter, which counts a taint that is only a preference too.
+    is_tolerated: bool,
+    has_hard_keys: bool,
+}
+
+impl Suitability {
+    fn of(view: &NodeView, spec: &PodSpec, terms: &[Requirements]) -> Self {
+        let (labels, taints) = (&view.node.metadata.labels, &view.node.spec.taints);
+        let meets = |(key, wanted): (&Name, &Requirement)| {
+            labels.get(key).map_or(wanted.allows_absence(), |value| wanted.allows(value))
+        };
+        let mut hard = spec.topology_spread_constraints.iter().filter(|constraint| is_hard(constraint));
+        Self {
+            is_selected: spec.selects(view.node.name(), labels),
+            last_term: terms.iter().rposition(|term| term.iter().all(meets)),
+            repels: taints.iter().any(|taint| taint.repels(&spec.tolerations)),
+            is_tolerated: taints.iter().all(|taint| taint.is_tolerated(&spec.tolerations)),
+            has_hard_keys: hard.all(|constraint| labels.contains_key(&constraint.topology_key)),
+        }
+    }
+}
+
+/// Adds one to the domain of each named node whose position passes `counts`.
 fn tally<'a>(
     world: &World,
     key: &Name,
     nodes: impl Iterator<Item = &'a Name>,
-    counts: impl Fn(&NodeView) -> bool,
+    counts: impl Fn(usize) -> bool,
 ) -> HashMap<Name, u32> {
     let mut tally = HashMap::default();
-    for view in nodes.filter_map(|name| world.node(name)).filter(|view| counts(view)) {
-        if let Some(domain) = view.node.metadata.label(key) {
+    for position in nodes.filter_map(|name| world.node_position(name)).filter(|position| counts(*position)) {
+        if let Some(domain) = world.nodes[position].node.metadata.label(key) {
             *tally.entry(domain.clone()).or_default() += 1;
         }
     }
@@ -119,12 +155,10 @@ fn with_empty_domains(
     mut tally: HashMap<Name, u32>,
     world: &World,
     key: &Name,
-    counts: impl Fn(&NodeView) -> bool,
+    counts: impl Fn(usize) -> bool,
 ) -> HashMap<Name, u32> {
-    for view in world.nodes.iter() {
-        if let Some(domain) =
-            view.node.metadata.label(key).filter(|domain| !tally.contains_key(*domain) && counts(view))
-        {
+    for (_, view) in world.nodes.iter().enumerate().filter(|(position, _)| counts(*position)) {
+        if let Some(domain) = view.node.metadata.label(key).filter(|domain| !tally.contains_key(*domain)) {
             tally.insert(domain.clone(), 0);
         }
     }
@@ -137,7 +171,7 @@ fn karpenter_domains(
     owners: &[&[Toleration]],
     rule: &Rule,
     tally: HashMap<Name, u32>,
-    counts: impl Fn(&NodeView) -> bool,
+    counts: impl Fn(usize) -> bool,
 ) -> BTreeMap<Name, u32> {
     if rule.key == keys::HOSTNAME || world.node_pools.is_empty() {
         // A new node is a domain of its own, so all that matters is whether any pod matches.
@@ -149,7 +183,11 @@ fn karpenter_domains(
         pool.taints().iter().all(|taint| owners.iter().all(|tolerations| taint.is_tolerated(tolerations)))
     };
     for pool in world.node_pools.iter().filter(|pool| pool.fault.is_none() && (ignores_taints || tolerated(pool))) {
-        pool.domains(world, &rule.key).into_iter().for_each(|domain| _ = domains.entry(domain).or_default());
+        for domain in pool.domains(world, &rule.key).iter() {
+            if !domains.contains_key(domain) {
+                domains.insert(domain.clone(), 0);
+            }
+        }
     }
     domains
 }
@@ -157,8 +195,12 @@ fn karpenter_domains(
 impl Topology {
     pub fn new(world: &World, shape: &Shape, terms: &[Requirements]) -> Self {
         let mut topology = Self::default();
-        for (position, constraint) in shape.spec.topology_spread_constraints.iter().enumerate() {
-            topology.rules.push(Rule::spread(world, shape, terms, constraint, position));
+        let spreads = &shape.spec.topology_spread_constraints;
+        if !spreads.is_empty() {
+            let suits: Vec<Suitability> =
+                world.nodes.iter().map(|view| Suitability::of(view, &shape.spec, terms)).collect();
+            let rule = |(position, constraint)| Rule::spread(world, shape, terms.len(), &suits, constraint, position);
+            topology.rules.extend(spreads.iter().enumerate().map(rule));
         }
         topology.add_affinities(world, shape);
         topology.add_repellers(world, shape);
@@ -209,7 +251,9 @@ impl Topology {
 
     fn add_repellers(&mut self, world: &World, shape: &Shape) {
         let mut by_key: BTreeMap<&Name, Vec<(&Footprint, &[Name])>> = BTreeMap::new();
-        for (pod, nodes) in world.cluster.placed.with_anti_affinity() {
+        // Neither the scheduler nor Karpenter counts a pod whose node does not exist.
+        let has_a_node = |(_, nodes): &(&Footprint, &[Name])| nodes.iter().any(|node| world.node(node).is_some());
+        for (pod, nodes) in world.cluster.placed.with_anti_affinity().filter(has_a_node) {
             // The API server has already merged a running pod's `matchLabelKeys` into its selector.
             let repels = |term: &&PodAffinityTerm| {
                 Term::covers(term, &pod.namespace, world, &shape.workload.namespace)
@@ -220,7 +264,10 @@ impl Topology {
                 .filter(repels)
                 .for_each(|term| by_key.entry(&term.topology_key).or_default().push((pod, nodes)));
         }
-        for (key, repellers) in by_key {
+        // Any tenant can invent keys. Those that nodes really have come first.
+        let mut by_key: Vec<_> = by_key.into_iter().collect();
+        by_key.sort_by_key(|(key, _)| !keys::is_well_known(key) && **key != keys::HOSTNAME);
+        for (key, repellers) in by_key.into_iter().take(MOST_REPELLED_KEYS) {
             let mut rule = Rule {
                 counts: tally(world, key, repellers.iter().flat_map(|(_, nodes)| *nodes), |_| true),
                 ..Rule::blank(RuleKind::Repelled, key, 0)
@@ -256,6 +303,7 @@ impl Rule {
         Self {
             kind,
             key: key.clone(),
+            canonical_key: keys::canonical(key).into(),
             position,
             preference: None,
             selector: None,
@@ -269,12 +317,12 @@ impl Rule {
     fn spread(
         world: &World,
         shape: &Shape,
-        terms: &[Requirements],
+        terms: usize,
+        suits: &[Suitability],
         constraint: &SpreadConstraint,
         position: usize,
     ) -> Self {
         let (spec, key) = (&shape.spec, &constraint.topology_key);
-        let is_hard = |constraint: &SpreadConstraint| constraint.when_unsatisfiable != "ScheduleAnyway";
         let (honors_taints, honors_affinity) =
             (constraint.node_taints_policy == "Honor", constraint.node_affinity_policy != "Ignore");
         let min_domains = constraint.min_domains.unwrap_or(1);
@@ -294,12 +342,9 @@ impl Rule {
             .collect();
         let hosts = || hosts.iter().copied().flatten();
         if is_hard(constraint) {
-            let eligible = |view: &NodeView| {
-                let (node, mut hard) =
-                    (view.node, spec.topology_spread_constraints.iter().filter(|other| is_hard(other)));
-                hard.all(|other| node.metadata.labels.contains_key(&other.topology_key))
-                    && (!honors_affinity || spec.selects(node.name(), &node.metadata.labels))
-                    && (!honors_taints || !node.spec.taints.iter().any(|taint| taint.repels(&spec.tolerations)))
+            let eligible = |node: usize| {
+                let suits = &suits[node];
+                (!honors_affinity || suits.is_selected) && (!honors_taints || !suits.repels) && suits.has_hard_keys
             };
             // kube-scheduler counts nothing for an empty selector, although it matches every pod.
             let counted = hosts().filter(|_| rule.selector.as_ref().is_some_and(|selector| !selector.is_empty()));
@@ -307,14 +352,10 @@ impl Rule {
             rule.floor = floor(rule.counts.values().copied(), min_domains);
         }
         // Karpenter forgets each term that has failed, and with it the nodes that only that term selects.
-        for first in (0..terms.len()).filter(|_| !world.node_pools.is_empty()) {
-            let eligible = |view: &NodeView| {
-                let meets = |(key, wanted): (&Name, &Requirement)| {
-                    view.node.metadata.label(key).map_or(wanted.allows_absence(), |value| wanted.allows(value))
-                };
-                (!honors_affinity || terms[first..].iter().any(|term| term.iter().all(meets)))
-                    && (!honors_taints
-                        || view.node.spec.taints.iter().all(|taint| taint.is_tolerated(&spec.tolerations)))
+        for first in (0..terms).filter(|_| !world.node_pools.is_empty()) {
+            let eligible = |node: usize| {
+                let suits = &suits[node];
+                (!honors_affinity || suits.last_term >= Some(first)) && (!honors_taints || suits.is_tolerated)
             };
             let domains =
                 karpenter_domains(world, &[&spec.tolerations], &rule, tally(world, key, hosts(), eligible), eligible);

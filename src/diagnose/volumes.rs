@@ -193,7 +193,7 @@ fn needs_of(cluster: &Cluster, claim: &VolumeClaim) -> Result<Vec<VolumeNeed>, C
     if class.provisioner == "kubernetes.io/no-provisioner" {
         let is_free =
             |volume: &&PersistentVolume| volume.spec.storage_class_name == *name && volume.spec.claim_ref.is_none();
-        let mut free: Vec<&PersistentVolume> = cluster.volumes.values().filter(is_free).collect();
+        let mut free: Vec<&PersistentVolume> = cluster.volumes.values().map(Box::as_ref).filter(is_free).collect();
         free.sort_by_key(|volume| &volume.metadata.name);
         let anywhere = free.iter().any(|volume| affinity_of(volume).is_empty());
         let terms = free.iter().filter(|_| !anywhere).flat_map(|volume| affinity_of(volume)).collect();

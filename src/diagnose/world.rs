@@ -1,5 +1,6 @@
 //! The cluster model, indexed for one round of diagnoses.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
@@ -10,9 +11,9 @@ use jiff::Timestamp;
 use super::Timing;
 use super::agent::AgentPool;
 use super::clock::Clock;
-use super::karpenter::{Launches, NodePoolModel, Supply};
+use super::karpenter::{ClassFilter, Launches, NodePoolModel, Supply};
 use super::nodes::Place;
-use crate::azure::{Catalog, SubnetUsage, Usage};
+use crate::azure::{Catalog, SizeSet, SubnetUsage, Usage};
 use crate::cluster::{Cluster, Footprint, Load};
 use crate::name::Name;
 use crate::objects::{Conditions, Kind, Node, NodeClass, NodePool, Pod, PodSpec, Workload};
@@ -85,6 +86,7 @@ pub struct World<'c> {
     /// In the order that Karpenter tries them.
     pub node_pools: Vec<Rc<NodePoolModel>>,
     pub agent_pools: Rc<Vec<AgentPool<'c>>>,
+    class_sizes: Rc<RefCell<HashMap<Vec<ClassFilter>, SizeSet>>>,
     node_positions: Rc<HashMap<&'c str, usize>>,
     waiting: Rc<HashMap<(&'c str, &'c ArcIntern<PodSpec>), usize>>,
 }
@@ -98,12 +100,11 @@ impl<'c> World<'c> {
             let pool = node.node_pool().or(node.agent_pool()).map_or("", Name::as_str);
             NodeView { node, zone: node.zone(), pool, load, allocatable: &known.allocatable, free }
         };
-        let nodes: Vec<NodeView> = cluster.nodes.values().map(view).collect();
+        let nodes: Vec<NodeView> = cluster.nodes.values().map(Box::as_ref).map(view).collect();
         let mut node_groups: BTreeMap<(&str, &str), Vec<usize>> = BTreeMap::new();
-        nodes
-            .iter()
-            .zip(0..)
-            .for_each(|(view, position)| node_groups.entry((view.pool, view.zone)).or_default().push(position));
+        for (position, view) in nodes.iter().enumerate() {
+            node_groups.entry((view.pool, view.zone)).or_default().push(position);
+        }
         let zones = node_groups.keys().map(|(_, zone)| Name::from(*zone)).collect();
         let catalog = Catalog::new(&cluster.azure, &cluster.memory.sizes, region_of(cluster), zones);
         let clock = Clock::new(now);
@@ -127,6 +128,7 @@ impl<'c> World<'c> {
             node_pools: Vec::new(),
             agent_pools: Rc::new(AgentPool::all(cluster, &catalog, &nodes)),
             node_positions: Rc::new(nodes.iter().map(|view| view.node.name().as_str()).zip(0..).collect()),
+            class_sizes: Rc::default(),
             waiting: Rc::new(waiting),
             node_groups: Rc::new(node_groups.into_values().collect()),
             nodes: Rc::new(nodes),
@@ -156,6 +158,12 @@ impl<'c> World<'c> {
             *model = self.model(model.pool.clone(), Some(edited));
         }
         world
+    }
+
+    /// Most pools have classes with the same settings, so each combination is worked out once.
+    pub(super) fn sizes_kept_by(&self, filters: &[ClassFilter]) -> SizeSet {
+        let select = || self.catalog.select(|size| filters.iter().all(|filter| filter.keeps(size)));
+        self.class_sizes.borrow_mut().entry(filters.to_vec()).or_insert_with(select).clone()
     }
 
     pub fn node_position(&self, name: &str) -> Option<usize> {

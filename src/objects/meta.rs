@@ -12,6 +12,7 @@ slim! {
         pub name: Name,
         pub namespace: Name,
         pub uid: Name,
+        #[serde(deserialize_with = "super::bounds::labels")]
         pub labels: ArcIntern<Labels>,
         pub annotations: Annotations,
         pub owner_references: Vec<Owner>,

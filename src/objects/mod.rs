@@ -3,6 +3,7 @@
 //! Watches and files both read into these types, and `snapshot` writes them, so a field that is not declared here
 //! (an environment value, an argument, most annotations) never enters the program.
 
+mod bounds;
 mod config_map;
 mod event;
 mod karpenter;

@@ -5,13 +5,14 @@ use internment::ArcIntern;
 use super::{Condition, Conditions, Meta, Named, slim};
 use crate::name::Name;
 use crate::scheduling::{
-    CPU, Expression, LabelSelector, Labels, MEMORY, NodeSelector, NodeSelectorTerm, PODS, Quantity, ResourceList,
-    Resources, Toleration,
+    CPU, LabelSelector, Labels, MEMORY, NodeSelector, NodeSelectorTerm, PODS, Quantity, ResourceList, Resources,
+    Toleration,
 };
 
 slim! {
     pub struct Pod {
         pub metadata: Meta,
+        #[serde(deserialize_with = "super::bounds::pod_spec")]
         pub spec: ArcIntern<PodSpec>,
         pub status: PodStatus,
     }
@@ -38,7 +39,7 @@ slim! {
         pub volumes: Vec<Volume>,
         pub scheduling_gates: Vec<Named>,
         pub resource_claims: Vec<Named>,
-        /// Set by `bound`, and kept in snapshots.
+        /// Set where a list was cut as it was read, and kept in snapshots.
         #[serde(rename = "provdiag.dev/truncated")]
         pub truncated: bool,
     }
@@ -171,11 +172,6 @@ impl Container {
     }
 }
 
-/// How many terms, rules or volumes of one pod are evaluated. It bounds the work that a tenant can cause.
-pub const MOST_TERMS: usize = 16;
-const MOST_ENTRIES: usize = 64;
-const MOST_VALUES: usize = 1500;
-
 impl PodSpec {
     pub fn required_terms(&self) -> &[NodeSelectorTerm] {
         &self.affinity.node_affinity.required.node_selector_terms
@@ -221,7 +217,6 @@ impl PodSpec {
                 protocol: port.protocol.non_empty().cloned().unwrap_or_else(|| "TCP".into()),
                 address: port.host_ip.non_empty().filter(|address| **address != "0.0.0.0").cloned(),
             })
-            .take(MOST_ENTRIES)
             .collect()
     }
 
@@ -232,77 +227,6 @@ impl PodSpec {
             None => volume.ephemeral.as_ref().map(|_| format!("{pod_name}-{}", volume.name).into()),
         };
         self.volumes.iter().filter_map(name).collect()
-    }
-
-    /// Drops volumes that do not affect placement, and cuts every list to the length that we evaluate.
-    pub fn bounded(&self) -> Self {
-        let mut spec = self.clone();
-        let mut cutter = Cutter(spec.truncated);
-        spec.volumes.retain(|volume| volume.persistent_volume_claim.is_some() || volume.ephemeral.is_some());
-        cutter.list(&mut spec.volumes, MOST_ENTRIES);
-        cutter.list(&mut spec.tolerations, 4 * MOST_ENTRIES);
-        cutter.list(&mut spec.scheduling_gates, MOST_ENTRIES);
-        cutter.map(&mut spec.node_selector);
-        for containers in [&mut spec.containers, &mut spec.init_containers] {
-            cutter.list(containers, MOST_ENTRIES);
-            for container in containers {
-                cutter.map(&mut container.resources.requests);
-                cutter.map(&mut container.resources.limits);
-            }
-        }
-        let nodes = &mut spec.affinity.node_affinity;
-        cutter.list(&mut nodes.required.node_selector_terms, MOST_TERMS);
-        cutter.list(&mut nodes.preferred, MOST_TERMS);
-        let preferences = nodes.preferred.iter_mut().map(|term| &mut term.preference);
-        for term in nodes.required.node_selector_terms.iter_mut().chain(preferences) {
-            cutter.expressions(&mut term.match_expressions);
-            cutter.expressions(&mut term.match_fields);
-        }
-        cutter.list(&mut spec.topology_spread_constraints, MOST_TERMS);
-        spec.topology_spread_constraints.iter_mut().for_each(|spread| cutter.selector(&mut spread.label_selector));
-        for rules in [&mut spec.affinity.pod_affinity, &mut spec.affinity.pod_anti_affinity] {
-            cutter.list(&mut rules.required, MOST_TERMS);
-            cutter.list(&mut rules.preferred, MOST_TERMS);
-            for term in
-                rules.required.iter_mut().chain(rules.preferred.iter_mut().map(|term| &mut term.pod_affinity_term))
-            {
-                cutter.list(&mut term.namespaces, MOST_ENTRIES);
-                cutter.selector(&mut term.label_selector);
-                cutter.selector(&mut term.namespace_selector);
-            }
-        }
-        Self { truncated: cutter.0, ..spec }
-    }
-}
-
-/// Shortens lists, and records whether any was too long.
-struct Cutter(bool);
-
-impl Cutter {
-    fn list<T>(&mut self, list: &mut Vec<T>, limit: usize) {
-        self.0 |= list.len() > limit;
-        list.truncate(limit);
-        list.shrink_to_fit();
-    }
-
-    fn map<T>(&mut self, map: &mut std::collections::BTreeMap<Name, T>) {
-        if let Some(first_cut) = map.keys().nth(MOST_ENTRIES).cloned() {
-            map.split_off(&first_cut);
-            self.0 = true;
-        }
-    }
-
-    fn expressions(&mut self, expressions: &mut Vec<Expression>) {
-        self.list(expressions, 2 * MOST_TERMS);
-        let share = MOST_VALUES / expressions.len().max(1);
-        expressions.iter_mut().for_each(|expression| self.list(&mut expression.values, share));
-    }
-
-    fn selector(&mut self, selector: &mut Option<LabelSelector>) {
-        if let Some(selector) = selector {
-            self.map(&mut selector.match_labels);
-            self.expressions(&mut selector.match_expressions);
-        }
     }
 }
 

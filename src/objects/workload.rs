@@ -30,6 +30,7 @@ slim! {
 
     pub struct PodTemplate {
         pub metadata: TemplateMeta,
+        #[serde(deserialize_with = "super::bounds::pod_spec")]
         pub spec: ArcIntern<PodSpec>,
     }
 }
@@ -49,13 +50,6 @@ impl WorkloadSpec {
 
     pub fn pod_template(&self) -> &PodTemplate {
         &self.inner().template
-    }
-
-    pub fn pod_template_mut(&mut self) -> &mut PodTemplate {
-        match &mut self.job_template {
-            Some(job) => &mut job.spec.template,
-            None => &mut self.template,
-        }
     }
 
     pub fn wanted_pods(&self) -> u32 {

@@ -1,6 +1,7 @@
 //! Karpenter's requirement algebra: sets of values that a node not yet launched could have.
 
 use std::fmt;
+use std::sync::Arc;
 
 use super::{Expression, Labels, Operator, keys};
 use crate::name::Name;
@@ -10,8 +11,8 @@ use crate::text;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Requirement {
     complement: bool,
-    /// Sorted, without repeats.
-    values: Vec<Name>,
+    /// Sorted, without repeats. Shared, because every pool's verdict on every pod copies some.
+    values: Arc<[Name]>,
     at_least: Option<i64>,
     at_most: Option<i64>,
     pub min_values: Option<u32>,
@@ -22,7 +23,7 @@ impl Requirement {
         let mut values: Vec<Name> = values.into_iter().collect();
         values.sort();
         values.dedup();
-        Self { values, ..Self::default() }
+        Self { values: values.into(), ..Self::default() }
     }
 
     /// The allowed values, if they are finitely many.
@@ -65,7 +66,12 @@ impl Requirement {
         let min_values = self.min_values.max(other.min_values);
         if !self.complement || !other.complement {
             let (finite, rest) = if self.complement { (other, self) } else { (self, other) };
-            let values = finite.values.iter().filter(|value| rest.allows(value)).cloned().collect();
+            let allowed = || finite.values.iter().filter(|value| rest.allows(value));
+            let values = if allowed().count() == finite.values.len() {
+                finite.values.clone()
+            } else {
+                allowed().cloned().collect()
+            };
             return Self { values, min_values, ..Self::default() };
         }
         let at_least = self.at_least.max(other.at_least);
@@ -73,8 +79,8 @@ impl Requirement {
         if at_least.zip(at_most).is_some_and(|(low, high)| low > high) {
             return Self { min_values, ..Self::default() };
         }
-        let mut both = Self { complement: true, values: Vec::new(), at_least, at_most, min_values };
-        let excluded = self.values.iter().chain(&other.values).filter(|value| both.within_bounds(value));
+        let mut both = Self { complement: true, values: Arc::default(), at_least, at_most, min_values };
+        let excluded = self.values.iter().chain(other.values.iter()).filter(|value| both.within_bounds(value));
         both.values = Self::one_of(excluded.cloned()).values;
         both
     }

@@ -1,21 +1,14 @@
 //! How we reach the API server, and what we ask of it.
 
-use std::borrow::Cow;
 use std::path::PathBuf;
-use std::sync::OnceLock;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use kube::api::{Api, ApiResource, ObjectMeta};
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::core::DynamicResourceScope;
-use kube::{Client, Config, Resource};
-use serde::{Deserialize, Deserializer};
-use serde_json::value::RawValue;
+use kube::{Client, Config};
 
-use crate::api::ProvisioningDiagnosis;
 use crate::cluster::Sight;
-use crate::objects::{AUTOSCALER_STATUS, Key, Kind, MEMORY_CONFIG_MAP, Object};
+use crate::objects::{AUTOSCALER_STATUS, Kind, MEMORY_CONFIG_MAP};
 use crate::text::one_line;
 
 /// A watch is renewed this often, so a connection that hangs in silence is noticed soon after.
@@ -85,15 +78,6 @@ impl Source {
         }
     }
 
-    pub fn api(self, client: Client, controller_namespace: &str) -> Api<Raw> {
-        let resource = self.kind().map_or_else(|| ApiResource::erase::<ProvisioningDiagnosis>(&()), Kind::api_resource);
-        match self {
-            Self::Kind(Kind::ConfigMap) => Api::namespaced_with(client, "kube-system", &resource),
-            Self::Memory => Api::namespaced_with(client, controller_namespace, &resource),
-            _ => Api::all_with(client, &resource),
-        }
-    }
-
     /// Has the API server leave out what we would drop anyway.
     pub fn field_selector(self) -> String {
         match self {
@@ -130,81 +114,4 @@ pub fn is_refusal(error: &kube::Error) -> bool {
 pub fn describe(error: &kube::Error) -> String {
     let root = anyhow::Chain::new(error).last().map(ToString::to_string).unwrap_or_default();
     one_line(if let kube::Error::Api(status) = error { &status.message } else { &root }, 300)
-}
-
-/// An object left as JSON, so that one that cannot be read fails alone and not with its whole list.
-#[derive(Clone, Debug)]
-pub struct Raw {
-    json: Box<RawValue>,
-    meta: OnceLock<ObjectMeta>,
-}
-
-impl Raw {
-    pub fn json(&self) -> &str {
-        self.json.get()
-    }
-
-    pub fn key(&self) -> Key {
-        let name = |part: &Option<String>| part.as_deref().unwrap_or_default().into();
-        Key { namespace: name(&self.meta().namespace), name: name(&self.meta().name) }
-    }
-
-    pub fn read(&self, kind: Kind) -> Result<Object, String> {
-        let object = kind.read(&mut serde_json::Deserializer::from_str(self.json()));
-        object.map_err(|error| one_line(&format!("{} {} is left out: {error}", kind.name(), self.key()), 600))
-    }
-}
-
-impl<'de> Deserialize<'de> for Raw {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Self { json: Deserialize::deserialize(deserializer)?, meta: OnceLock::new() })
-    }
-}
-
-impl Resource for Raw {
-    type DynamicType = ApiResource;
-    type Scope = DynamicResourceScope;
-
-    fn kind(resource: &ApiResource) -> Cow<'_, str> {
-        resource.kind.as_str().into()
-    }
-
-    fn group(resource: &ApiResource) -> Cow<'_, str> {
-        resource.group.as_str().into()
-    }
-
-    fn version(resource: &ApiResource) -> Cow<'_, str> {
-        resource.version.as_str().into()
-    }
-
-    fn plural(resource: &ApiResource) -> Cow<'_, str> {
-        resource.plural.as_str().into()
-    }
-
-    /// Read on demand, because a list's items never need it.
-    fn meta(&self) -> &ObjectMeta {
-        #[derive(Default, Deserialize)]
-        #[serde(default, rename_all = "camelCase")]
-        struct Identity {
-            name: Option<String>,
-            namespace: Option<String>,
-            uid: Option<String>,
-            resource_version: Option<String>,
-            generation: Option<i64>,
-        }
-        #[derive(Default, Deserialize)]
-        struct Outline {
-            metadata: Identity,
-        }
-        self.meta.get_or_init(|| {
-            let Identity { name, namespace, uid, resource_version, generation } =
-                serde_json::from_str::<Outline>(self.json()).unwrap_or_default().metadata;
-            ObjectMeta { name, namespace, uid, resource_version, generation, ..ObjectMeta::default() }
-        })
-    }
-
-    fn meta_mut(&mut self) -> &mut ObjectMeta {
-        self.meta();
-        self.meta.get_mut().expect("meta has just filled it")
-    }
 }

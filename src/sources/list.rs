@@ -1,15 +1,13 @@
-//! Reads a cluster once, a page at a time.
-
-use std::cell::RefCell;
-
-use futures::{StreamExt, TryStreamExt};
-use kube::api::{Api, ListParams};
+//! Reads a cluster once.
 
 use super::Found;
+use super::feed::Feed;
 use super::files::Sink;
-use super::kubernetes::{Raw, Source, describe, is_refusal, sight_after};
+use super::kubernetes::{Source, describe, is_refusal, sight_after};
 use crate::cluster::Sight;
 use crate::objects::Kind;
+
+const OBJECTS_PER_PROGRESS: usize = 500;
 
 pub enum ListError {
     /// We lack a right without which nothing can be worked out.
@@ -24,50 +22,35 @@ pub async fn read(
     sink: &mut dyn Sink,
     progress: &dyn Fn(usize),
 ) -> Result<Vec<String>, ListError> {
-    let state = RefCell::new((sink, Vec::new(), 0));
-    let read_source = async |source: Source| {
-        let Some(kind) = source.kind() else { return Ok(()) };
-        let take_page = |page: Vec<Raw>| {
-            let (sink, problems, count) = &mut *state.borrow_mut();
-            *count += page.len();
-            problems.extend(
-                page.iter().filter_map(|raw| raw.read(kind).and_then(|object| sink.take(Found::Object(object))).err()),
-            );
-            progress(*count);
+    let (mut problems, mut count) = (Vec::new(), 0_usize);
+    for (source, kind) in Source::of_model().filter_map(|source| Some((source, source.kind()?))) {
+        let feed = Feed::new(client, source, controller_namespace);
+        let mut listing = feed.list_in_pages();
+        let outcome = loop {
+            let raw = match listing.next().await {
+                Ok(Some(raw)) => raw,
+                end => break end,
+            };
+            problems.extend(raw.read(kind).and_then(|object| sink.take(Found::Object(object))).err());
+            count += 1;
+            if count.is_multiple_of(OBJECTS_PER_PROGRESS) {
+                progress(count);
+            }
         };
-        let sight = match pages(source.api(client.clone(), controller_namespace), source, take_page).await {
-            Ok(()) => Sight::Complete,
+        let sight = match outcome {
+            Ok(_) => Sight::Complete,
             Err(error) if matches!(kind, Kind::Pod | Kind::Node) => {
-                let sentence = format!("cannot list {}: {}", kind.plural(), describe(&error));
-                return Err(if is_refusal(&error) {
-                    ListError::Refused(sentence)
-                } else {
-                    ListError::Failed(sentence)
-                });
+                let failure = if is_refusal(&error) { ListError::Refused } else { ListError::Failed };
+                return Err(failure(format!("cannot list {}: {}", kind.plural(), describe(&error))));
             }
             Err(error) => sight_after(&error),
         };
-        let (sink, problems, _) = &mut *state.borrow_mut();
         if let Sight::Unreadable(error) = &sight {
             problems.push(format!("cannot list {}: {}", source.name(), &**error));
         }
         if source != Source::Memory {
             problems.extend(sink.take(Found::Sight(kind, sight)).err());
         }
-        Ok(())
-    };
-    futures::stream::iter(Source::of_model()).map(read_source).buffer_unordered(4).try_collect::<()>().await?;
-    Ok(state.into_inner().1)
-}
-
-async fn pages(api: Api<Raw>, source: Source, take: impl Fn(Vec<Raw>)) -> kube::Result<()> {
-    let mut params = ListParams::default().limit(500).fields(&source.field_selector());
-    loop {
-        let page = api.list(&params).await?;
-        take(page.items);
-        match page.metadata.continue_.filter(|token| !token.is_empty()) {
-            Some(token) => params.continue_token = Some(token),
-            None => return Ok(()),
-        }
     }
+    Ok(problems)
 }

@@ -2,9 +2,11 @@
 
 pub mod arm;
 mod documents;
+pub mod feed;
 pub mod files;
 pub mod kubernetes;
 pub mod list;
+mod listing;
 pub mod watch;
 
 use std::collections::BTreeMap;

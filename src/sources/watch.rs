@@ -1,22 +1,26 @@
-//! Keeps one source flowing, and says when it does not.
+//! Keeps one source flowing, and says when it does not. It stands in for kube-runtime's watcher, which holds each page
+//! of a list whole.
 
 use std::pin::pin;
 use std::time::Duration;
 
 use futures::StreamExt;
-use kube::api::{Api, ListParams};
-use kube::runtime::watcher::{self, Event, watcher};
-use tokio::time::{Instant, sleep, timeout};
+use kube::core::WatchEvent;
+use tokio::sync::mpsc::Sender;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::kubernetes::{Raw, Source, WATCH_SECONDS, describe, is_refusal, sight_after};
+use super::feed::{Feed, Raw};
+use super::kubernetes::{WATCH_SECONDS, describe, is_refusal, sight_after};
 use crate::cluster::Sight;
 
 /// A shorter outage leaves the model as it is. Doubting every diagnosis at each blip would mean rewriting them all,
 /// just when the API server is struggling.
 const PATIENCE: Duration = Duration::from_secs(30);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
-/// A renewed watch reports nothing, so it counts as working once it has not failed for this long.
+/// A watch that cannot be served says so in its first event, so one that is quiet for this long works.
 const QUIET_PROOF: Duration = Duration::from_secs(1);
+const HUNG_AFTER: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 5);
 
 pub enum Update<T> {
     /// A list begins. Whatever it does not hold by `Listed` is gone.
@@ -29,89 +33,115 @@ pub enum Update<T> {
     Up,
 }
 
-/// Runs until `send` returns false.
-pub async fn run<T, Sent: Future<Output = bool>>(
-    api: Api<Raw>,
-    source: Source,
-    read: impl Fn(&Raw) -> T,
-    send: impl Fn(Update<T>) -> Sent,
-) {
-    let fields = source.field_selector();
-    let start = || watcher(api.clone(), watcher::Config::default().fields(&fields).timeout(WATCH_SECONDS));
-    let mut stream = pin!(start());
-    let (mut down_since, mut pause, mut is_listed) = (None::<Instant>, Duration::ZERO, false);
-    loop {
-        let may_have_recovered = down_since.is_some() && is_listed;
-        let next = if may_have_recovered { timeout(QUIET_PROOF, stream.next()).await } else { Ok(stream.next().await) };
-        let event = match next {
-            Ok(Some(event)) => event.map(Some).map_err(as_client_error),
-            Ok(None) => return,
-            Err(_quiet) => api
-                .list(&ListParams::default().limit(1).fields(probe_fields(source, &fields)))
-                .await
-                .map(|_| None)
-                .map_err(Some),
-        };
-        let update = match event {
-            Ok(None) => None,
-            Ok(Some(Event::Init)) => Some(Update::Listing),
-            Ok(Some(Event::InitApply(raw) | Event::Apply(raw))) => Some(Update::Seen(read(&raw))),
-            Ok(Some(Event::Delete(raw))) => Some(Update::Gone(Box::new(raw))),
-            Ok(Some(Event::InitDone)) => Some(Update::Listed),
-            // The watch expired, and the watcher lists again by itself.
-            Err(None) => {
-                sleep(Duration::from_millis(500)).await;
-                continue;
-            }
-            Err(Some(error)) => {
-                let sight = sight_after(&error);
-                if down_since.is_none() && sight != Sight::NotInstalled {
-                    tracing::warn!(source = source.name(), error = describe(&error), "cannot watch");
-                }
-                if sight == Sight::NotInstalled {
-                    stream.set(start());
-                    is_listed = false;
-                }
-                let is_lasting = down_since.get_or_insert_with(Instant::now).elapsed() >= PATIENCE
-                    || is_refusal(&error)
-                    || sight == Sight::NotInstalled;
-                if !send(Update::Down(is_lasting.then_some(sight))).await {
-                    return;
-                }
-                pause = (pause * 2).clamp(Duration::from_millis(500), LONGEST_PAUSE);
-                sleep(pause).await;
-                continue;
-            }
-        };
-        // A list that works proves nothing about the watch, so recovery waits for an event or for quiet after it.
-        let was_listed = is_listed;
-        is_listed = matches!(update, Some(Update::Listed)) || (is_listed && !matches!(update, Some(Update::Listing)));
-        let has_recovered = was_listed && is_listed && down_since.take().is_some();
-        for update in update.into_iter().chain(has_recovered.then_some(Update::Up)) {
-            if !send(update).await {
-                return;
-            }
-        }
-        if has_recovered {
-            tracing::info!(source = source.name(), "watching again");
-            pause = Duration::ZERO;
+impl Update<Raw> {
+    pub fn read<T>(self, read: impl FnOnce(&Raw) -> T) -> Update<T> {
+        match self {
+            Self::Seen(raw) => Update::Seen(read(&raw)),
+            Self::Listing => Update::Listing,
+            Self::Gone(raw) => Update::Gone(raw),
+            Self::Listed => Update::Listed,
+            Self::Down(sight) => Update::Down(sight),
+            Self::Up => Update::Up,
         }
     }
 }
 
-/// A filtered list may scan everything for its one item. Only the ConfigMaps need their filter, for RBAC.
-fn probe_fields(source: Source, fields: &str) -> &str {
-    if source.kind() == Some(crate::objects::Kind::ConfigMap) { fields } else { "" }
+pub struct Watcher<Input, Convert> {
+    feed: Feed,
+    inputs: Sender<Input>,
+    convert: Convert,
+    /// Where the next watch resumes. `None` calls for a list.
+    version: Option<String>,
+    /// A list broke off. One answer may be more than we can read in the time allowed, so the next comes in pages.
+    needs_pages: bool,
+    down_since: Option<Instant>,
+    pause: Duration,
 }
 
-/// `None` for an expired watch, which is routine.
-fn as_client_error(error: watcher::Error) -> Option<kube::Error> {
-    let error = match error {
-        watcher::Error::InitialListFailed(error)
-        | watcher::Error::WatchStartFailed(error)
-        | watcher::Error::WatchFailed(error) => error,
-        watcher::Error::WatchError(status) => kube::Error::Api(status),
-        other @ watcher::Error::NoResourceVersion => kube::Error::Service(other.into()),
-    };
-    (!matches!(&error, kube::Error::Api(status) if status.code == 410)).then_some(error)
+impl<Input, Convert: Fn(Update<Raw>) -> Input> Watcher<Input, Convert> {
+    pub fn new(feed: Feed, inputs: Sender<Input>, convert: Convert) -> Self {
+        Self { feed, inputs, convert, version: None, needs_pages: false, down_since: None, pause: Duration::ZERO }
+    }
+
+    pub async fn run(mut self) {
+        while !self.inputs.is_closed() {
+            let outcome = match self.version.clone() {
+                Some(version) => self.watch(&version).await,
+                None => self.list().await,
+            };
+            match outcome {
+                Ok(()) => continue,
+                Err(kube::Error::Api(status)) if status.code == 410 => self.version = None,
+                Err(error) => self.report(&error).await,
+            }
+            self.pause = (self.pause * 2).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+            sleep(self.pause).await;
+        }
+    }
+
+    async fn send(&self, update: Update<Raw>) {
+        self.inputs.send((self.convert)(update)).await.ok();
+    }
+
+    async fn list(&mut self) -> kube::Result<()> {
+        self.send(Update::Listing).await;
+        let mut listing = if self.needs_pages { self.feed.list_in_pages() } else { self.feed.list_from_cache() };
+        while let Some(raw) = listing.next().await? {
+            self.needs_pages = true;
+            self.send(Update::Seen(raw)).await;
+        }
+        (self.version, self.needs_pages) = (listing.version, false);
+        self.send(Update::Listed).await;
+        Ok(())
+    }
+
+    /// Follows one watch until it ends. A list that works proves nothing about the watch, so recovery is noted here.
+    async fn watch(&mut self, version: &str) -> kube::Result<()> {
+        let (began, mut is_proven) = (Instant::now(), false);
+        let mut events = pin!(self.feed.watch(version).await?);
+        loop {
+            match timeout(if is_proven { HUNG_AFTER } else { QUIET_PROOF }, events.next()).await {
+                Ok(Some(event)) => self.take(event?).await?,
+                Err(_quiet) if !is_proven => {}
+                Ok(None) | Err(_) => break,
+            }
+            (is_proven, self.pause) = (true, Duration::ZERO);
+            if self.down_since.take().is_some() {
+                tracing::info!(source = self.feed.source.name(), "watching again");
+                self.send(Update::Up).await;
+            }
+        }
+        // Something in between may end each watch at once.
+        sleep_until(began + QUIET_PROOF).await;
+        Ok(())
+    }
+
+    async fn take(&mut self, event: WatchEvent<Raw>) -> kube::Result<()> {
+        let (version, update) = match event {
+            WatchEvent::Added(raw) | WatchEvent::Modified(raw) => {
+                (raw.meta().resource_version, Some(Update::Seen(raw)))
+            }
+            WatchEvent::Deleted(raw) => (raw.meta().resource_version, Some(Update::Gone(Box::new(raw)))),
+            WatchEvent::Bookmark(bookmark) => (bookmark.metadata.resource_version, None),
+            WatchEvent::Error(status) => return Err(kube::Error::Api(status)),
+        };
+        self.version = Some(version);
+        if let Some(update) = update {
+            self.send(update).await;
+        }
+        Ok(())
+    }
+
+    async fn report(&mut self, error: &kube::Error) {
+        let sight = sight_after(error);
+        if sight == Sight::NotInstalled {
+            self.version = None;
+        } else if self.down_since.is_none() {
+            tracing::warn!(source = self.feed.source.name(), error = describe(error), "cannot watch");
+        }
+        let is_lasting = self.down_since.get_or_insert_with(Instant::now).elapsed() >= PATIENCE
+            || is_refusal(error)
+            || sight == Sight::NotInstalled;
+        self.send(Update::Down(is_lasting.then_some(sight))).await;
+    }
 }

@@ -5,21 +5,20 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::Books;
 use crate::api::State;
 use crate::controller::board::Row;
-use crate::controller::ledger::Fingerprint;
+use crate::controller::ledger::{Fingerprint, Ledger};
+use crate::controller::queue::{FairQueue, TURN};
 use crate::controller::{digest, stored};
 use crate::diagnose::{Answer, Engine, Verdict};
 use crate::name::Name;
 use crate::objects::Key;
 
-/// Replicas are cheapest together, and a workload's turn must still be short.
-const PODS_PER_TURN: usize = 32;
-/// Pods come and go all the time, so their effect on free room and counts is looked at no more often than this.
-const LOAD_INTERVAL: Duration = Duration::from_secs(3);
+/// How long a pod whose diagnosis panicked waits for another try.
+const AFTER_PANIC: SignedDuration = SignedDuration::from_mins(1);
 
 /// The headline and the digest of what a pod shares with its replicas, for the answer that was seen last.
 #[derive(Default)]
@@ -57,45 +56,32 @@ impl Books {
         !self.ledger.urgent.is_empty() || !self.ledger.sweep.is_empty()
     }
 
-    /// Sweeps wait in proportion to what the last one cost, which caps the CPU that constant churn can take.
-    pub(super) fn sweep_due(&self) -> Option<Instant> {
-        match (self.dirt.anything, self.dirt.load) {
-            _ if !self.ledger.sweep.is_empty() => None,
-            (true, _) => Some(self.sweep_ended + self.sweep_cost * 3),
-            (false, true) => Some(self.sweep_ended + LOAD_INTERVAL.max(self.sweep_cost * 30)),
-            (false, false) => None,
-        }
-    }
-
-    pub(super) fn queue_dirty_pods(&mut self) {
-        let (pools, namespaces) = (std::mem::take(&mut self.dirt.pools), std::mem::take(&mut self.dirt.namespaces));
-        if !pools.is_empty() || !namespaces.is_empty() {
-            self.ledger.requeue(true, |pending| {
-                pending.pool.as_ref().is_some_and(|pool| pools.contains(pool))
-                    || namespaces.contains(&pending.workload.namespace)
-            });
-        }
-        if self.sweep_due().is_some_and(|due| due <= Instant::now()) {
-            (self.dirt.anything, self.dirt.load) = (false, false);
-            (self.sweep_ended, self.sweep_cost) = (Instant::now(), Duration::ZERO);
-            self.ledger.requeue(false, |_| true);
-        }
-    }
-
     pub(super) fn evaluate(&mut self, engine: &mut Engine, until: Instant, now: Timestamp) {
         let mut shared_part = SharedPart::default();
         engine.set_fix_search(false);
-        // One turn in four goes to the sweep, so that a stream of urgent changes cannot starve it.
-        for turn in (1..).take_while(|_| Instant::now() < until) {
-            let (began, ledger) = (Instant::now(), &mut self.ledger);
-            let is_sweep = !ledger.sweep.is_empty() && (ledger.urgent.is_empty() || turn % 4 == 0);
-            let pods = if is_sweep { ledger.sweep.pop(PODS_PER_TURN) } else { ledger.urgent.pop(PODS_PER_TURN) };
-            if pods.is_empty() {
-                break;
-            }
-            pods.iter().for_each(|pod| drop(self.evaluate_pod(engine, pod, &mut shared_part, now)));
+        while self.has_pods_to_evaluate() && Instant::now() < until {
+            self.turns += 1;
+            // One turn in four goes to the sweep, so that a stream of urgent changes cannot starve it.
+            let is_sweep =
+                !self.ledger.sweep.is_empty() && (self.ledger.urgent.is_empty() || self.turns.is_multiple_of(4));
+            let place: fn(&mut Ledger) -> &mut FairQueue =
+                if is_sweep { |ledger| &mut ledger.sweep } else { |ledger| &mut ledger.urgent };
+            // Evaluating queues only writes, so this queue can be lent out meanwhile.
+            let (began, mut queue) = (Instant::now(), std::mem::take(place(&mut self.ledger)));
+            let mut last = (Name::default(), Duration::ZERO);
+            // Replicas are cheapest together, so a workload's turn goes on while there is time.
+            queue.serve(|pod| {
+                let pod_began = Instant::now();
+                self.evaluate_pod(engine, &pod, &mut shared_part, now);
+                let cost = pod_began.elapsed();
+                self.ledger.pending_mut(&pod).into_iter().for_each(|pending| pending.cost = cost);
+                last = (pod.namespace, cost);
+                began.elapsed() < TURN
+            });
+            queue.charge(&last.0, last.1);
+            *place(&mut self.ledger) = queue;
             if is_sweep {
-                (self.sweep_ended, self.sweep_cost) = (Instant::now(), self.sweep_cost + began.elapsed());
+                self.rechecks.note_sweep_turn(began.elapsed(), Instant::now());
             }
         }
     }
@@ -126,9 +112,9 @@ impl Books {
             (verdict, fingerprint, shared)
         });
         let pending = self.ledger.pending_mut(key)?;
-        self.dirt.stuck_set |= pending.stuck.is_some() != evaluated.is_some();
+        self.is_cap_stale |= pending.stuck.is_some() != evaluated.is_some();
         (pending.is_evaluated, pending.stuck) = (true, evaluated.as_ref().map(|(_, fingerprint, _)| *fingerprint));
-        match &evaluated {
+        let replaced = match &evaluated {
             Some((verdict, ..)) => {
                 let reason = verdict.answer.reason;
                 pending.pool = verdict.answer.status.pool.as_deref().map(Name::from);
@@ -142,17 +128,16 @@ impl Books {
                     since: verdict.since,
                     has_diagnosis: !pending.is_over_cap,
                 };
-                self.shared.board.lock().set(key, row, now);
+                self.shared.board.lock().set(key, row, now).filter(|old| old.workload != verdict.workload)
             }
-            None => {
-                self.shared.board.lock().remove(key, now);
-                self.history.forget(&pending.workload, key);
-            }
-        }
-        self.ledger.recheck_at(
-            key,
-            evaluated.as_ref().map_or(Some(stuck_from).filter(|from| *from > now), |(verdict, ..)| verdict.expires),
-        );
+            None => self.shared.board.lock().remove(key, now),
+        };
+        replaced.iter().for_each(|old| self.history.forget(&old.workload, key));
+        let recheck = match &evaluated {
+            Some((verdict, ..)) => verdict.expires,
+            None => Some(if stuck_from > now { stuck_from } else { now + AFTER_PANIC }),
+        };
+        self.ledger.recheck_at(key, recheck);
         self.ledger.review(key, now);
         evaluated
     }
@@ -167,13 +152,13 @@ impl Books {
                 .with_label_values(&[reason.into(), if was_scheduled { "scheduled" } else { "deleted" }]);
             waits.observe(now.duration_since(row.since).as_secs_f64());
             self.history.forget(&row.workload, key);
-            self.dirt.stuck_set = true;
+            self.is_cap_stale = true;
         }
         self.ledger.untrack(key, now);
     }
 
     pub(super) fn enforce_cap(&mut self, now: Timestamp) {
-        if std::mem::take(&mut self.dirt.stuck_set) {
+        if std::mem::take(&mut self.is_cap_stale) {
             self.ledger.share_cap(self.max_diagnoses, now);
             let mut board = self.shared.board.lock();
             for (key, pending) in self.ledger.pending() {

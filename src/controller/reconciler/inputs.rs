@@ -3,11 +3,11 @@
 use std::time::{Duration, Instant};
 
 use jiff::{SignedDuration, Timestamp};
-use kube::Resource;
 
 use super::Reconciler;
 use crate::cluster::Change;
 use crate::controller::Input;
+use crate::controller::rechecks::Scope;
 use crate::controller::writer::Outcome;
 use crate::objects::{Key, Object};
 use crate::sources::arm::Coordinates;
@@ -37,7 +37,10 @@ impl Reconciler {
                 }
                 match update {
                     Update::Seen((key, stored)) => ledger.observe(&key, stored, now),
-                    Update::Gone(raw) => ledger.observe_deletion(&raw.key(), raw.meta().uid.as_deref(), now),
+                    Update::Gone(raw) => {
+                        let meta = raw.meta();
+                        ledger.observe_deletion(&meta.key(), Some(&meta.uid), now);
+                    }
                     _ => {}
                 }
             }
@@ -63,16 +66,15 @@ impl Reconciler {
     }
 
     fn note(&mut self, change: Change, now: Timestamp) {
-        let dirt = &mut self.books.dirt;
         self.saver.may_have_changed |= !matches!(change, Change::Nothing | Change::Load);
         match change {
             Change::Nothing => {}
-            Change::Load => dirt.load = true,
-            Change::Everything => dirt.anything = true,
-            Change::Namespace(namespace) => drop(dirt.namespaces.insert(namespace)),
+            Change::Load => self.books.rechecks.touch_load(),
+            Change::Everything => self.books.rechecks.touch_all(),
+            Change::Namespace(namespace) => self.books.rechecks.touch(Scope::Namespace(namespace)),
             Change::Pool(pool) => {
-                dirt.pools.insert(pool);
-                dirt.anything = true;
+                self.books.rechecks.touch(Scope::Pool(pool));
+                self.books.rechecks.touch_all();
             }
             Change::Pod(key) => {
                 let current = self.cluster.pending.get(&key).map(|pending| &pending.pod.metadata);
@@ -86,7 +88,7 @@ impl Reconciler {
                 }
                 match current {
                     Some(meta) => self.books.ledger.track(&key, &meta.uid, self.cluster.workload_of(meta)),
-                    None => self.books.dirt.load = true,
+                    None => self.books.rechecks.touch_load(),
                 }
             }
         }
@@ -104,7 +106,7 @@ impl Reconciler {
                     return;
                 }
                 shared.board.lock().restore(std::mem::take(&mut self.cluster.memory.clocks), now);
-                self.books.dirt.anything = true;
+                self.books.rechecks.touch_all();
             }
             _ => {}
         }
@@ -114,7 +116,8 @@ impl Reconciler {
         let data = self.azure.data();
         if data != self.cluster.azure {
             self.cluster.azure = data;
-            (self.books.dirt.anything, self.books.dirt.azure) = (true, true);
+            self.books.rechecks.touch_all();
+            self.books.is_headroom_stale = true;
             if self.is_synced {
                 self.azure.set_coordinates(|| Coordinates::of(&self.cluster));
             }
@@ -132,7 +135,7 @@ impl Reconciler {
                 .then(|| now + SignedDuration::from_millis(250 << entry.failed_writes.min(10)).min(LONGEST_RETRY));
         }
         match outcome {
-            Outcome::Stored(stored) => books.ledger.observe(key, stored, now),
+            Outcome::Stored(stored) => books.ledger.observe_own_write(key, stored, now),
             Outcome::Gone(uid) => books.ledger.observe_deletion(key, uid.as_deref(), now),
             Outcome::Unavailable if Instant::now() >= books.pause.0 => {
                 let length = (books.pause.1 * 2).clamp(Duration::from_millis(500), LONGEST_PAUSE);

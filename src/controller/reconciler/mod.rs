@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use jiff::Timestamp;
 use tokio::sync::mpsc;
 
@@ -19,33 +19,23 @@ use super::azure::Pollers;
 use super::history::History;
 use super::intake::Intake;
 use super::ledger::Ledger;
+use super::rechecks::Rechecks;
 use super::saver::Saver;
 use super::writer::{Bucket, Writer};
 use super::{Input, Options, Shared};
 use crate::azure::Call;
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, Memory};
 use crate::diagnose::{Answer, Engine, Timing};
-use crate::name::Name;
 use crate::objects::Kind;
 use crate::sources::arm::Coordinates;
 use crate::sources::kubernetes::Source;
 
 /// How long a round goes on evaluating before it looks for new input.
 const ROUND: Duration = Duration::from_millis(100);
-/// Changes come in bursts, and each round has to index the model anew.
+/// Changes come in bursts, and each round has to index the model anew. The larger the model, the longer the rest.
 const BETWEEN_ROUNDS: Duration = Duration::from_millis(100);
+const LONGEST_BETWEEN_ROUNDS: Duration = Duration::from_millis(250);
 const HOUSEKEEPING: Duration = Duration::from_secs(60);
-
-/// What has changed since stuck pods were last queued for it.
-#[derive(Default)]
-struct Dirt {
-    pools: HashSet<Name>,
-    namespaces: HashSet<Name>,
-    anything: bool,
-    load: bool,
-    stuck_set: bool,
-    azure: bool,
-}
 
 /// Everything but the model, which an engine borrows during a round.
 struct Books {
@@ -53,16 +43,20 @@ struct Books {
     ledger: Ledger,
     history: History,
     writer: Writer,
-    dirt: Dirt,
+    rechecks: Rechecks,
+    /// A pod has become stuck or stopped being so since the cap was last shared out.
+    is_cap_stale: bool,
+    is_headroom_stale: bool,
+    turns: u64,
     max_diagnoses: usize,
     tokens: Bucket,
+    /// A refresh takes one of these too, so that details never use up the rate.
+    refresh_tokens: Bucket,
     writes_under_way: usize,
     /// All writes pause while the API server is unavailable, for longer each time.
     pause: (Instant, Duration),
     /// Whole answers by the fingerprint of their cheap part, so that fixes are searched once for each shape.
     whole_answers: HashMap<u64, Arc<Answer>>,
-    sweep_ended: Instant,
-    sweep_cost: Duration,
 }
 
 pub struct Reconciler {
@@ -86,14 +80,16 @@ impl Reconciler {
             ledger: Ledger::default(),
             history: History::new(writer.clone()),
             writer,
-            dirt: Dirt { azure: true, ..Dirt::default() },
+            rechecks: Rechecks::new(now),
+            is_cap_stale: false,
+            is_headroom_stale: true,
+            turns: 0,
             max_diagnoses: options.max_diagnoses,
             tokens: Bucket::new(options.write_qps),
+            refresh_tokens: Bucket::new(options.write_qps.div_ceil(5)),
             writes_under_way: 0,
             pause: (now, Duration::ZERO),
             whole_answers: HashMap::default(),
-            sweep_ended: now,
-            sweep_cost: Duration::ZERO,
         };
         Self {
             cluster: Cluster { azure: azure.data(), ..Cluster::default() },
@@ -118,6 +114,13 @@ impl Reconciler {
             });
             let now = Timestamp::now();
             batch.into_iter().for_each(|input| self.take(input, now));
+            // A long round leaves a backlog, which is read first so that a flood of changes is not taken a sip at a time.
+            let until = Instant::now() + ROUND;
+            while Instant::now() < until
+                && let Ok(input) = inputs.try_recv()
+            {
+                self.take(input, now);
+            }
             if self.has_synced() && Instant::now() >= self.next_round {
                 self.round(now);
             }
@@ -153,6 +156,7 @@ impl Reconciler {
         self.books.shared.leadership.is_held()
             && self.intake.trusts(Source::Diagnoses)
             && self.intake.trusts(Source::Kind(Kind::Pod))
+            && self.intake.recovering_until().is_none()
     }
 
     fn may_save(&self) -> bool {
@@ -167,8 +171,9 @@ impl Reconciler {
             return HOUSEKEEPING;
         }
         let has_work = books.has_pods_to_evaluate()
-            || books.dirt.is_urgent()
-            || (self.may_write() && !books.ledger.writes.is_empty());
+            || books.is_headroom_stale
+            || books.ledger.writes_due() > 0
+            || books.ledger.is_writing() != self.may_write();
         let alarm = books
             .ledger
             .next_alarm()
@@ -176,7 +181,8 @@ impl Reconciler {
         let waits = [
             has_work.then_some(Duration::ZERO),
             alarm,
-            books.sweep_due().map(|due| due.saturating_duration_since(now)),
+            books.rechecks.next_due(now).map(|due| due.saturating_duration_since(now)),
+            self.intake.recovering_until().map(|until| until.saturating_duration_since(now)),
             self.saver.due_in().filter(|_| self.may_save()),
             Some(self.next_housekeeping.saturating_duration_since(now)),
         ];
@@ -190,31 +196,35 @@ impl Reconciler {
             self.cluster.prune_events(now);
             self.azure.set_coordinates(|| Coordinates::of(&self.cluster));
             self.saver.may_have_changed = true;
-            self.books.dirt.azure |= !self.cluster.azure.usages.is_empty();
+            self.books.is_headroom_stale |= !self.cluster.azure.usages.is_empty();
             self.gather_memory(now);
+            let (pools, failures) = (&self.cluster.node_pools, &self.cluster.memory.failures);
+            let is_known = |pool: &str| pools.contains_key(pool) || failures.iter().any(|failure| failure.pool == pool);
+            self.books.shared.metrics.keep_launch_failures_of(is_known);
         }
-        self.count_launch_failures();
+        self.count_launch_failures(now);
+        self.books.ledger.set_writing(self.may_write(), now);
         self.books.ledger.ring_alarms(now);
-        self.books.queue_dirty_pods();
-        let may_write = self.may_write();
-        if self.books.has_pods_to_evaluate()
-            || std::mem::take(&mut self.books.dirt.azure)
-            || (may_write && self.books.can_publish())
+        self.books.rechecks.queue_due(&mut self.books.ledger, began);
+        let mut indexing = Duration::ZERO;
+        if std::mem::take(&mut self.books.is_headroom_stale)
+            || self.books.has_pods_to_evaluate()
+            || self.books.can_publish()
         {
             self.cluster.settle(now);
             let mut engine = Engine::new(&self.cluster, &self.timing, now);
+            indexing = began.elapsed();
             self.books.export_headroom(&engine);
             self.books.evaluate(&mut engine, Instant::now() + ROUND, now);
             self.books.enforce_cap(now);
-            if may_write {
-                self.books.publish(&mut engine, Instant::now() + ROUND, now);
-            }
+            self.books.publish(&mut engine, Instant::now() + ROUND, now);
             self.books.shared.metrics.reconcile_duration.observe(began.elapsed().as_secs_f64());
         }
         self.books.enforce_cap(now);
         self.books.close_cases(now);
-        if !self.books.has_pods_to_evaluate() {
-            self.books.shared.ready.store(true, Ordering::Relaxed);
+        let ready = &self.books.shared.ready;
+        if !ready.load(Ordering::Relaxed) && self.books.ledger.pending().all(|(_, pending)| pending.is_evaluated) {
+            ready.store(true, Ordering::Relaxed);
         }
         if self.may_save() && self.saver.due_in() == Some(Duration::ZERO) {
             self.gather_memory(now);
@@ -222,9 +232,9 @@ impl Reconciler {
         }
         let (ledger, depth) = (&self.books.ledger, &self.books.shared.metrics.queue_depth);
         depth.with_label_values(&["diagnose"]).set((ledger.urgent.len() + ledger.sweep.len()) as i64);
-        depth.with_label_values(&["write"]).set(ledger.writes.len() as i64);
-        self.next_round =
-            if self.books.has_pods_to_evaluate() { Instant::now() } else { Instant::now() + BETWEEN_ROUNDS };
+        depth.with_label_values(&["write"]).set(ledger.writes_due() as i64);
+        let rest = if self.books.has_pods_to_evaluate() { Duration::ZERO } else { BETWEEN_ROUNDS.max(indexing * 10) };
+        self.next_round = Instant::now() + rest.min(LONGEST_BETWEEN_ROUNDS);
     }
 
     fn gather_memory(&mut self, now: Timestamp) {
@@ -232,12 +242,12 @@ impl Reconciler {
         self.cluster.memory.clocks = self.books.shared.board.lock().clocks(now);
     }
 
-    fn count_launch_failures(&mut self) {
+    fn count_launch_failures(&mut self, now: Timestamp) {
         // What happened before this process began was counted by the one before it.
-        for (pool, reason, _) in
-            self.cluster.memory.uncounted.drain(..).filter(|(.., at)| at.as_second() >= self.started.as_second())
-        {
-            self.books.shared.metrics.launch_failures.with_label_values(&[pool.as_str(), reason.into()]).inc();
+        let earliest = self.started.max(now - Memory::RETENTION).as_second();
+        let (memory, metrics) = (&mut self.cluster.memory, &self.books.shared.metrics);
+        for (pool, reason, _) in memory.uncounted.drain(..).filter(|(.., at)| at.as_second() >= earliest) {
+            metrics.launch_failures.with_label_values(&[pool.as_str(), reason.into()]).inc();
             self.azure.refresh_early();
         }
     }
@@ -250,11 +260,5 @@ impl Reconciler {
                 stored.filter(|stored| stored.pod_uid == pending.pod.metadata.uid).and_then(|stored| stored.since);
             pending.ungated_at = pending.ungated_at.max(since.filter(|since| *since <= self.started));
         }
-    }
-}
-
-impl Dirt {
-    fn is_urgent(&self) -> bool {
-        !self.pools.is_empty() || !self.namespaces.is_empty() || self.stuck_set || self.azure
     }
 }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::Books;
 use super::evaluate::SharedPart;
-use crate::controller::ledger::Need;
+use crate::controller::ledger::{Fingerprint, Need};
 use crate::controller::stored;
 use crate::diagnose::{Engine, Verdict};
 use crate::objects::Key;
@@ -16,7 +16,7 @@ const MOST_WHOLE_ANSWERS: usize = 1024;
 
 impl Books {
     pub(super) fn can_publish(&mut self) -> bool {
-        !self.ledger.writes.is_empty()
+        (!self.ledger.writes.is_empty() || (!self.ledger.refreshes.is_empty() && self.refresh_tokens.has_token()))
             && self.writes_under_way < MOST_UNDER_WAY
             && Instant::now() >= self.pause.0
             && self.tokens.has_token()
@@ -25,24 +25,30 @@ impl Books {
     pub(super) fn publish(&mut self, engine: &mut Engine, until: Instant, now: Timestamp) {
         let mut shared_part = SharedPart::default();
         while self.can_publish() && Instant::now() < until {
-            let Some(key) = self.ledger.writes.pop(1).pop() else { break };
-            let need = |books: &Self| books.ledger.entries.get(&key).map(|entry| entry.need(now));
-            match need(self) {
-                Some(Need::Delete) => self.delete(key),
-                Some(Need::Write) => {
-                    engine.set_fix_search(false);
-                    let evaluated = self.evaluate_pod(engine, &key, &mut shared_part, now);
-                    if let Some((verdict, fingerprint, shared)) = evaluated.filter(|_| need(self) == Some(Need::Write))
-                    {
-                        let verdict = self.with_fixes(engine, verdict, shared);
-                        self.write(engine, &verdict, fingerprint, now);
-                    }
-                }
-                _ => {}
-            }
+            let Some(key) = self.ledger.writes.pop().or_else(|| self.ledger.refreshes.pop()) else { break };
+            let began = Instant::now();
+            self.publish_pod(engine, &key, &mut shared_part, now);
+            self.ledger.writes.charge(&key.namespace, began.elapsed());
         }
-        if self.ledger.writes.is_empty() {
+        if self.ledger.writes_due() == 0 {
             self.whole_answers.clear();
+        }
+    }
+
+    fn publish_pod(&mut self, engine: &mut Engine, key: &Key, shared_part: &mut SharedPart, now: Timestamp) {
+        let need = |books: &Self| books.ledger.entries.get(key).map(|entry| entry.need(now));
+        match need(self) {
+            Some(Need::Delete) => self.delete(key.clone()),
+            Some(Need::Write | Need::Refresh) => {
+                engine.set_fix_search(false);
+                let evaluated = self.evaluate_pod(engine, key, shared_part, now);
+                let is_due = matches!(need(self), Some(Need::Write | Need::Refresh));
+                if let Some((verdict, fingerprint, shared)) = evaluated.filter(|_| is_due) {
+                    let verdict = self.with_fixes(engine, verdict, shared);
+                    self.write(engine, &verdict, fingerprint, now);
+                }
+            }
+            _ => {}
         }
     }
 
@@ -60,18 +66,12 @@ impl Books {
         verdict
     }
 
-    fn write(
-        &mut self,
-        engine: &Engine,
-        verdict: &Verdict,
-        fingerprint: crate::controller::ledger::Fingerprint,
-        now: Timestamp,
-    ) {
+    fn write(&mut self, engine: &Engine, verdict: &Verdict, fingerprint: Fingerprint, now: Timestamp) {
         let Some(entry) = self.ledger.entries.get_mut(&verdict.pod) else { return };
         let Some(pending) = &mut entry.pending else { return };
         let mut resource = verdict.to_resource();
         let content = stored::content(&resource);
-        pending.settled = Some((fingerprint, content));
+        (pending.settled, pending.settled_at) = (Some((fingerprint, content)), now);
         let is_news = entry.stored.as_ref().is_none_or(|stored| stored.headline != fingerprint.headline);
         resource
             .status
@@ -82,7 +82,10 @@ impl Books {
             Some(stored) => stored.prepare_update(&mut resource, now),
             None => {}
         }
-        (pending.written_at, entry.is_being_written) = (Some(now), true);
+        entry.is_being_written = true;
+        if !is_news {
+            self.refresh_tokens.take();
+        }
         self.start_write();
         self.writer.put(verdict.pod.clone(), resource);
     }

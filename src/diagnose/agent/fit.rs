@@ -126,7 +126,11 @@ fn label_blockers(
         let unmet =
             selector.iter().chain(term).filter(|expression| known(&expression.key) && !expression.matches(labels));
         let blocker = |expression: &Expression| match labels.get(&expression.key) {
-            None => Rc::new(Undefined::new(&expression.key, &expression.into(), labels.keys().map(Name::as_str))) as _,
+            None => {
+                let (defined, matches) =
+                    (labels.keys().map(Name::as_str), |meant: &str| expression.accepts(labels.get(meant)));
+                Rc::new(Undefined::new(&expression.key, &expression.into(), defined, matches)) as _
+            }
             Some(own) => {
                 let values = values_in(world, pool, &expression.key).into_iter().chain([own.clone()]);
                 Rc::new(Conflict::new(&expression.key, &expression.into(), Requirement::one_of(values))) as _

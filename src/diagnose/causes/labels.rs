@@ -195,11 +195,25 @@ pub struct Undefined {
     wanted: Requirement,
     /// The defined key that this one is a slip for.
     meant: Option<Name>,
+    /// With the slip mended, the pool's value would do.
+    would_match: bool,
 }
 
 impl Undefined {
-    pub fn new<'a>(key: &Name, wanted: &Requirement, defined: impl Iterator<Item = &'a str>) -> Self {
-        Self { key: key.clone(), wanted: wanted.clone(), meant: near_miss(key, defined).map(Name::from) }
+    /// `matches` says whether the pool's value for a defined key is a wanted one.
+    pub fn new<'a>(
+        key: &Name,
+        wanted: &Requirement,
+        defined: impl Iterator<Item = &'a str>,
+        matches: impl Fn(&str) -> bool,
+    ) -> Self {
+        let meant = near_miss(key, defined);
+        Self {
+            key: key.clone(),
+            wanted: wanted.clone(),
+            meant: meant.map(Name::from),
+            would_match: meant.is_some_and(matches),
+        }
     }
 
     fn is_defined_elsewhere(&self, at: &Scene) -> bool {
@@ -221,7 +235,8 @@ impl Cause for Undefined {
     fn distance(&self) -> u32 {
         match self.meant {
             _ if self.key == keys::NODE_POOL => distance::NAMES_ANOTHER_POOL + 10,
-            Some(_) => distance::NEAR_MISS + 12,
+            Some(_) if self.would_match => distance::NEAR_MISS + 12,
+            Some(_) => distance::NEAR_MISS + 14,
             None => distance::of(self.reason()),
         }
     }

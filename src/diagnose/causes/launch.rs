@@ -90,20 +90,15 @@ impl LaunchFailing {
                 .map_or_else(|| "VM family's vCPU quota".to_owned(), |family| format!("vCPU quota {family}")),
         };
         let what = self.size_name(at).map_or_else(|| format!("a node for {}", at.pool()), Name::to_string);
-        let is_several = |asked: i64| self.size(at).is_some_and(|size| asked > size.vcpus.into());
-        match self.lead.error.quota_figures() {
-            Some([limit, used, asked]) if is_several(asked) => format!(
-                "Azure refused several {what} at once: they need {asked} vCPUs, and the {name}{} has {} of {limit} left",
-                in_region(at),
-                limit.saturating_sub(used).max(0)
-            ),
-            Some([limit, used, asked]) => format!(
-                "Azure refused {what}: it needs {asked} vCPUs, and the {name}{} has {} of {limit} left",
-                in_region(at),
-                limit.saturating_sub(used).max(0)
-            ),
-            None => format!("Azure refused {what}: the {name}{} is used up", in_region(at)),
-        }
+        let Some([limit, used, asked]) = self.lead.error.quota_figures() else {
+            return format!("Azure refused {what}: the {name}{} is used up", in_region(at));
+        };
+        let request = match self.size(at).is_some_and(|size| asked > size.vcpus.into()) {
+            true => format!("several {what} at once: they need"),
+            false => format!("{what}: it needs"),
+        };
+        let left = limit.saturating_sub(used).max(0);
+        format!("Azure refused {request} {asked} vCPUs, and the {name}{} has {left} of {limit} left", in_region(at))
     }
 
     /// Such as `spot Standard_D8s_v5 in eastus-2`.

@@ -19,15 +19,12 @@ pub struct LimitReached {
 
 impl LimitReached {
     pub fn find(world: &World, pool: &NodePoolModel, sizes: &SizeSet) -> Option<Self> {
-        let excluded =
-            pool.pool.spec.limits.keys().map(|resource| (resource, sizes & &pool.over_limit(&world.catalog, resource)));
-        let (resource, excluded) = excluded.min_by_key(|(_, excluded)| std::cmp::Reverse(excluded.count_ones(..)))?;
+        let over = pool.pool.spec.limits.keys().map(|resource| (resource, pool.over_limit(&world.catalog, resource)));
+        let (resource, over) = over.min_by_key(|(_, over)| std::cmp::Reverse(sizes.intersection_count(over)))?;
         let amount = |size: &usize| pool.amount(&world.catalog, *size, resource, Measure::Capacity);
-        let smallest = if *resource == crate::scheduling::MEMORY {
-            excluded.ones().min_by_key(amount)
-        } else {
-            excluded.minimum()
-        };
+        let mut excluded = sizes.intersection(&over);
+        let smallest =
+            if *resource == crate::scheduling::MEMORY { excluded.min_by_key(amount) } else { excluded.next() };
         Some(Self { resource: resource.clone(), smallest })
     }
 

@@ -158,7 +158,7 @@ impl Misfit {
                 let name = &claim.status.node_name;
                 let departed = cluster.departed_nodes.iter().find(|departed| departed.known.node.name() == name);
                 let (known, daemons) = match cluster.nodes.get(name) {
-                    Some(known) => (known, cluster.placed.load(name).daemons()),
+                    Some(known) => (&**known, cluster.placed.load(name).daemons()),
                     None => departed.map(|departed| (&departed.known, departed.daemons.clone()))?,
                 };
                 let mut free = known.allocatable.clone();

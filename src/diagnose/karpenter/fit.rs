@@ -1,13 +1,14 @@
 //! One try of one pod on one NodePool. Karpenter stops at the first failing step; this goes on and keeps them all.
 
+use std::borrow::Cow;
 use std::rc::Rc;
 
 use super::model::NodePoolModel;
 use super::sizing;
 use crate::azure::{Offerings, SizeSet};
 use crate::diagnose::World;
-use crate::diagnose::cause::Causes;
-use crate::diagnose::causes::labels::{Conflict, Pinned, Undefined, Untolerated};
+use crate::diagnose::cause::{Causes, distance};
+use crate::diagnose::causes::labels::{Conflict, Pinned, Undefined, Untolerated, is_about_labels};
 use crate::diagnose::causes::storage::VolumeElsewhere;
 use crate::diagnose::causes::topology::RuleUnmet;
 use crate::diagnose::demand::Demand;
@@ -29,6 +30,8 @@ pub struct Attempt<'a> {
     /// Positions in `Topology::rules` of the preferences still held.
     pub soft_rules: &'a [usize],
     pub tolerates_preferences: bool,
+    /// A pool whose labels and taints put it this far off is never shown, so its sizes need no look.
+    pub too_far: u32,
 }
 
 /// The pool's requirements on the keys that the pod has narrowed.
@@ -68,6 +71,15 @@ impl Tried {
     pub fn distance(&self) -> u32 {
         self.blockers.iter().map(|blocker| blocker.distance()).sum()
     }
+
+    /// The nearer of two alternatives, or all the choices of both if both work.
+    fn or(mut self, mut other: Self) -> Self {
+        if other.distance() < self.distance() {
+            return other;
+        }
+        self.choices.append(&mut other.choices);
+        self
+    }
 }
 
 pub fn try_pool(world: &World, demand: &Demand, pool: &NodePoolModel, attempt: &Attempt) -> Tried {
@@ -89,22 +101,29 @@ pub fn try_pool(world: &World, demand: &Demand, pool: &NodePoolModel, attempt: &
             }
             None => {
                 let defined = pool.requirements.iter().map(|(key, _)| key.as_str()).chain(keys::WELL_KNOWN);
-                blockers.push(Rc::new(Undefined::new(key, wanted, defined)));
+                blockers.push(Rc::new(Undefined::new(key, wanted, defined, |meant| narrowed.accepts(meant, wanted))));
             }
         }
     }
-    blockers.sort_by_key(|blocker| blocker.distance() == crate::diagnose::cause::distance::RESERVED_FOR_SYSTEM);
+    blockers.sort_by_key(|blocker| blocker.distance() == distance::RESERVED_FOR_SYSTEM);
+    let aimed = if pool.taints().is_empty() { 0 } else { distance::AIMED_TOLERATION };
+    let so_far: u32 = blockers.iter().map(|blocker| blocker.distance()).sum();
+    if so_far.saturating_sub(aimed) >= attempt.too_far
+        && blockers.iter().any(|blocker| is_about_labels(blocker.reason()))
+    {
+        return Tried { blockers, choices: Vec::new() };
+    }
 
     let reachable = |volumes: &&Requirements| {
         narrowed.accepts_all(volumes) && volumes.get(keys::HOSTNAME).is_none_or(Requirement::allows_absence)
     };
-    let mut tries: Vec<Tried> = Vec::new();
-    for volumes in demand.volumes.alternatives.iter().filter(reachable) {
-        let mut narrowed = narrowed.clone();
-        volumes.iter().for_each(|(key, wanted)| narrowed.narrow(key, wanted));
-        tries.push(place_and_size(world, demand, attempt, narrowed));
-    }
-    if tries.is_empty() {
+    let beside = |volumes: &Requirements| {
+        let mut narrowed = Cow::Borrowed(&narrowed);
+        volumes.iter().for_each(|(key, wanted)| narrowed.to_mut().narrow(key, wanted));
+        place_and_size(world, demand, attempt, &narrowed)
+    };
+    let nearest = demand.volumes.alternatives.iter().filter(reachable).map(beside).reduce(Tried::or);
+    let mut nearest = nearest.unwrap_or_else(|| {
         let needs = &demand.volumes.needs;
         let need =
             needs.iter().find(|need| !need.alternatives().iter().any(|volumes| reachable(&volumes))).or(needs.first());
@@ -112,40 +131,35 @@ pub fn try_pool(world: &World, demand: &Demand, pool: &NodePoolModel, attempt: &
         // A pool with no offering at all is at fault itself, which sizing reports.
         let need = need.filter(|_| pool.offerings != 0 || !pool.is_azure());
         blockers.extend(need.map(|need| Rc::new(VolumeElsewhere::new(need, zones)) as _));
-        tries.push(place_and_size(world, demand, attempt, narrowed));
-    }
-    tries.sort_by_key(Tried::distance);
-    let choices =
-        tries.iter().filter(|tried| tried.blockers.is_empty()).flat_map(|tried| tried.choices.clone()).collect();
-    let mut nearest = tries.swap_remove(0);
+        place_and_size(world, demand, attempt, &narrowed)
+    });
     blockers.append(&mut nearest.blockers);
 
     // A pool that Karpenter skips is the answer for a pod that it admits, and beside the point for any other.
     if let Some(fault) = &pool.fault {
-        let admitting =
-            blockers.iter().position(|blocker| blocker.distance() < crate::diagnose::cause::distance::NOT_ADMITTED);
+        let admitting = blockers.iter().position(|blocker| blocker.distance() < distance::NOT_ADMITTED);
         blockers.insert(admitting.unwrap_or(blockers.len()), fault.clone());
     }
-    Tried { blockers, choices }
+    Tried { blockers, choices: nearest.choices }
 }
 
-fn place_and_size(world: &World, demand: &Demand, attempt: &Attempt, before: Narrowed) -> Tried {
+fn place_and_size(world: &World, demand: &Demand, attempt: &Attempt, before: &Narrowed) -> Tried {
     let mut blockers: Causes = Vec::new();
-    let mut narrowed = before.clone();
+    let mut narrowed = Cow::Borrowed(before);
     let rules = demand.topology.rules.iter().enumerate();
     for (position, rule) in
         rules.filter(|(position, rule)| rule.preference.is_none() || attempt.soft_rules.contains(position))
     {
         let by_pod = demand.terms[attempt.term].get(&rule.key);
         let Some(domains) = rule.karpenter_choice(attempt.term, by_pod, before.get(&rule.key)) else { continue };
-        let (key, domains) = (Name::from(keys::canonical(&rule.key)), Requirement::one_of(domains));
-        if !domains.is_empty() && narrowed.accepts(&key, &domains) {
-            narrowed.narrow(&key, &domains);
+        let (key, domains) = (&rule.canonical_key, Requirement::one_of(domains));
+        if !domains.is_empty() && narrowed.accepts(key, &domains) {
+            narrowed.to_mut().narrow(key, &domains);
         } else {
-            blockers.push(Rc::new(RuleUnmet::on_node_pool(rule, position, attempt.term, narrowed.get(&key))));
+            blockers.push(Rc::new(RuleUnmet::on_node_pool(rule, position, attempt.term, narrowed.get(key))));
         }
     }
     let pool = narrowed.pool;
     let choice = sizing::choose(world, demand, pool, attempt.requirements, &narrowed, &mut blockers);
-    Tried { blockers, choices: choice.into_iter().collect() }
+    Tried { choices: choice.filter(|_| blockers.is_empty()).into_iter().collect(), blockers }
 }

@@ -1,5 +1,8 @@
 //! What a NodePool could launch, worked out once for all pods.
 
+use std::borrow::Cow;
+use std::cell::OnceCell;
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use crate::azure::{Catalog, Measure, Offerings, Size, SizeSet};
@@ -14,7 +17,7 @@ use crate::scheduling::{
 };
 
 /// A node class setting that silently removes sizes.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum ClassFilter {
     ImageFamily,
     GpuDriver,
@@ -77,6 +80,7 @@ pub struct NodePoolModel {
     uniform: Resources,
     /// Extra capacity from NodeOverlays, the one that wins first.
     overlays: Vec<(SizeSet, ResourceList)>,
+    zone_domains: OnceCell<Rc<[Name]>>,
 }
 
 impl NodePoolModel {
@@ -88,7 +92,7 @@ impl NodePoolModel {
         let mut model = Self {
             requirements: requirements_of(&pool),
             given: given_by(world, &class.spec),
-            class_sizes: catalog.select(|size| class_filters.iter().all(|filter| filter.keeps(size))),
+            class_sizes: world.sizes_kept_by(&class_filters),
             uniform: uniform_resources(world, &class),
             usage: world.launches.usage(&pool),
             sizes: catalog.none.clone(),
@@ -96,6 +100,7 @@ impl NodePoolModel {
             offerings: 0,
             daemon_groups: Vec::new(),
             overlays: Vec::new(),
+            zone_domains: OnceCell::new(),
             class_filters,
             fault,
             class,
@@ -149,15 +154,21 @@ impl NodePoolModel {
     }
 
     /// The sizes that have at least this positive amount of a resource.
-    pub fn sizes_with(&self, catalog: &Catalog, resource: &str, measure: Measure, amount: Quantity) -> SizeSet {
+    pub fn sizes_with<'a>(
+        &self,
+        catalog: &'a Catalog,
+        resource: &str,
+        measure: Measure,
+        amount: Quantity,
+    ) -> Cow<'a, SizeSet> {
         if self.uniform.get(resource) >= amount {
-            return catalog.all.clone();
+            return Cow::Borrowed(&catalog.all);
         }
-        let mut sizes = catalog.at_least(resource, measure, amount).clone();
+        let mut sizes = Cow::Borrowed(catalog.at_least(resource, measure, amount));
         for (matching, capacity) in self.overlays.iter().rev() {
             match capacity.get(resource) {
-                Some(given) if *given >= amount => sizes.union_with(matching),
-                Some(_) => sizes.difference_with(matching),
+                Some(given) if *given >= amount => sizes.to_mut().union_with(matching),
+                Some(_) => sizes.to_mut().difference_with(matching),
                 None => {}
             }
         }
@@ -186,16 +197,21 @@ impl NodePoolModel {
     }
 
     /// The sizes of which one more node would pass this limit.
-    pub fn over_limit(&self, catalog: &Catalog, resource: &str) -> SizeSet {
+    pub fn over_limit<'a>(&self, catalog: &'a Catalog, resource: &str) -> Cow<'a, SizeSet> {
         let left = self.left_of_limit(resource);
         if left < Quantity::ZERO || (resource == "nodes" && left == Quantity::ZERO) {
-            return catalog.all.clone();
+            return Cow::Borrowed(&catalog.all);
         }
         self.sizes_with(catalog, resource, Measure::Capacity, left + Quantity::millis(1))
     }
 
     /// The values of a topology key that this pool adds to Karpenter's domains, whatever a pod selects.
-    pub fn domains(&self, world: &World, key: &str) -> Vec<Name> {
+    pub fn domains(&self, world: &World, key: &str) -> Rc<[Name]> {
+        let find = || self.find_domains(world, key).into();
+        if key == keys::ZONE { self.zone_domains.get_or_init(find).clone() } else { find() }
+    }
+
+    fn find_domains(&self, world: &World, key: &str) -> Vec<Name> {
         let template = &self.pool.spec.template;
         let written = |own: &Name| keys::canonical(own) == key;
         let is_written = template.metadata.labels.keys().any(written)
@@ -205,7 +221,7 @@ impl NodePoolModel {
             return listed.to_vec();
         }
         let catalog = &world.catalog;
-        let supplied: Vec<&str> = if keys::OF_OFFERINGS.contains(&key) {
+        let supplied: BTreeSet<&str> = if keys::OF_OFFERINGS.contains(&key) {
             let is_sold = |(bit, _): &(usize, _)| !catalog.offered[*bit].is_clear();
             catalog.offerings.iter().enumerate().filter(is_sold).map(|(_, offering)| offering.label(key)).collect()
         } else if let Some(values) = catalog.values(key, &self.class_sizes) {

@@ -42,7 +42,7 @@ pub struct Launches<'c> {
 impl<'c> Launches<'c> {
     pub fn new(cluster: &'c Cluster) -> Self {
         let mut launches = Self::default();
-        for claim in cluster.node_claims.values().filter(|claim| !claim.metadata.is_deleting()) {
+        for claim in cluster.node_claims.values().map(Box::as_ref).filter(|claim| !claim.metadata.is_deleting()) {
             let has_failed = || {
                 cluster
                     .memory

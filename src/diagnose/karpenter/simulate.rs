@@ -8,6 +8,7 @@ use crate::diagnose::assess::Fit;
 use crate::diagnose::cause::{Cause, PoolId};
 use crate::diagnose::causes::pod::{self, PreferenceMisleads};
 use crate::diagnose::demand::Demand;
+use crate::diagnose::report::MOST_POOLS;
 use crate::diagnose::topology::RuleKind;
 use crate::scheduling::Requirements;
 
@@ -26,7 +27,7 @@ pub fn simulate(world: &World, demand: &Demand) -> Outcome {
         let fits = pools.map(|position| Fit::new(PoolId::Karpenter(position), vec![refusal.clone()])).collect();
         return Outcome { fits, chosen: None, misreading: None };
     }
-    let mut fits: Vec<Fit> = pools.map(|position| fit(world, demand, position)).collect();
+    let mut fits = fit_all(world, demand);
     let relaxes = demand.terms.len() > 1
         || !demand.preferences.is_empty()
         || demand.topology.rules.iter().any(|rule| rule.preference.is_some())
@@ -53,17 +54,31 @@ pub fn simulate(world: &World, demand: &Demand) -> Outcome {
     Outcome { chosen: Some(chosen.pool), fits, misreading }
 }
 
+fn fit_all(world: &World, demand: &Demand) -> Vec<Fit> {
+    let mut nearest = [u32::MAX; MOST_POOLS];
+    let fit_next = |position: usize| {
+        let fit = fit(world, demand, position, nearest[MOST_POOLS - 1]);
+        nearest[MOST_POOLS - 1] = nearest[MOST_POOLS - 1].min(fit.distance());
+        nearest.sort_unstable();
+        fit
+    };
+    (0..world.node_pools.len()).map(fit_next).collect()
+}
+
 /// The pool's verdict with every preference given up, for the OR-ed term that comes nearest.
-fn fit(world: &World, demand: &Demand, position: usize) -> Fit {
+fn fit(world: &World, demand: &Demand, position: usize, too_far: u32) -> Fit {
     let pool = &world.node_pools[position];
-    let attempt = |(term, requirements)| Attempt { term, requirements, soft_rules: &[], tolerates_preferences: true };
-    let mut tries: Vec<Tried> =
-        demand.terms.iter().enumerate().map(|term| try_pool(world, demand, pool, &attempt(term))).collect();
-    tries.sort_by_cached_key(Tried::distance);
-    let mut fit = Fit::new(PoolId::Karpenter(position), std::mem::take(&mut tries[0].blockers));
-    for mut tried in tries {
-        if tried.blockers.is_empty() && fit.blockers.is_empty() {
+    let attempt =
+        |(term, requirements)| Attempt { term, requirements, soft_rules: &[], tolerates_preferences: true, too_far };
+    let mut fit = Fit::new(PoolId::Karpenter(position), Vec::new());
+    let mut nearest = u32::MAX;
+    for mut tried in demand.terms.iter().enumerate().map(|term| try_pool(world, demand, pool, &attempt(term))) {
+        if tried.blockers.is_empty() {
             fit.choices.append(&mut tried.choices);
+        }
+        if tried.distance() < nearest {
+            nearest = tried.distance();
+            std::mem::swap(&mut fit.blockers, &mut tried.blockers);
         }
         fit.further.append(&mut tried.blockers);
     }
@@ -90,7 +105,8 @@ fn relax(world: &World, demand: &Demand, fits: &[Fit]) -> Option<(usize, Tried)>
         (0, &demand.preferences[..], &soft[..], false);
     loop {
         let requirements = preferences.iter().take(1).fold(demand.terms[term].clone(), Requirements::with);
-        let attempt = Attempt { term, requirements: &requirements, soft_rules: soft, tolerates_preferences };
+        let attempt =
+            Attempt { term, requirements: &requirements, soft_rules: soft, tolerates_preferences, too_far: u32::MAX };
         // A preference only narrows, so a blocked pool stays blocked, unless it turns a selector into "unset".
         let loosens = requirements.iter().any(|(key, narrowed)| {
             narrowed.allows_absence() && demand.terms[term].get(key).is_some_and(|own| !own.allows_absence())

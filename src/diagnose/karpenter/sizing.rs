@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::fit::{Choice, Narrowed};
-use super::model::{NodePoolModel, offerings_meeting};
+use super::model::{DaemonGroup, NodePoolModel, offerings_meeting};
 use crate::azure::{Measure, SizeSet};
 use crate::diagnose::World;
 use crate::diagnose::cause::Causes;
@@ -52,18 +52,8 @@ pub fn choose(
         }
     }
 
-    let mut portless = sizes.clone();
-    let mut held = None;
-    for group in pool.daemon_groups.iter().filter(|group| !demand.ports.is_empty() && !group.sizes.is_disjoint(&sizes))
-    {
-        if let Some(clash) = PortHeld::find(demand, &group.load) {
-            portless.difference_with(&group.sizes);
-            held = Some(clash);
-        }
-    }
-    match held {
-        Some(clash) if portless.is_clear() => blockers.push(Rc::new(clash)),
-        _ => sizes = portless,
+    if !demand.ports.is_empty() {
+        blockers.extend(keep_ports_free(demand, pool, &mut sizes).map(|clash| Rc::new(clash) as _));
     }
 
     let roomy = with_room(world, &demand.requests, pool, &sizes);
@@ -76,30 +66,51 @@ pub fn choose(
     }
 
     let too_few = TooFewValues::find(world, pool, narrowed, &sizes);
-    let affordable = &sizes & &pool.within_limits;
     if blockers.len() == before {
         blockers.extend(too_few.clone().map(|cause| Rc::new(cause) as _));
     }
-    let limit_thins = || too_few.is_none() && TooFewValues::find(world, pool, narrowed, &affordable).is_some();
-    if !sizes.is_clear() && (affordable.is_clear() || limit_thins()) {
+    let limit_thins = || {
+        !sizes.is_subset(&pool.within_limits)
+            && too_few.is_none()
+            && TooFewValues::find(world, pool, narrowed, &(&sizes & &pool.within_limits)).is_some()
+    };
+    if !sizes.is_clear() && (sizes.is_disjoint(&pool.within_limits) || limit_thins()) {
         blockers.extend(LimitReached::find(world, pool, &sizes).map(|cause| Rc::new(cause) as _));
     }
-    (blockers.len() == before).then_some(Choice { sizes: affordable, offerings })
+    sizes.intersect_with(&pool.within_limits);
+    (blockers.len() == before).then_some(Choice { sizes, offerings })
+}
+
+/// Removes the sizes on which a DaemonSet holds one of the pod's ports. Where that is all of them, returns the clash.
+fn keep_ports_free(demand: &Demand, pool: &NodePoolModel, sizes: &mut SizeSet) -> Option<PortHeld> {
+    let (mut free, mut held) = (sizes.clone(), None);
+    for group in pool.daemon_groups.iter().filter(|group| !group.sizes.is_disjoint(sizes)) {
+        if let Some(clash) = PortHeld::find(demand, &group.load) {
+            free.difference_with(&group.sizes);
+            held = Some(clash);
+        }
+    }
+    if free.is_clear() {
+        return held;
+    }
+    *sizes = free;
+    None
 }
 
 /// The sizes that hold the pod beside their DaemonSets.
 pub fn with_room(world: &World, requests: &Resources, pool: &NodePoolModel, sizes: &SizeSet) -> SizeSet {
-    let mut roomy = world.catalog.none.clone();
-    for group in pool.daemon_groups.iter().filter(|group| !group.sizes.is_disjoint(sizes)) {
+    let in_group = |group: &DaemonGroup| {
         let mut total = requests.clone();
         total.add(&group.load.requested);
-        let mut fitting = sizes & &group.sizes;
+        let mut fitting = sizes.clone();
+        fitting.intersect_with(&group.sizes);
         for (resource, amount) in total.iter() {
             fitting.intersect_with(&pool.sizes_with(&world.catalog, resource, Measure::Allocatable, amount));
         }
-        roomy.union_with(&fitting);
-    }
-    roomy
+        fitting
+    };
+    let groups = pool.daemon_groups.iter().filter(|group| !group.sizes.is_disjoint(sizes));
+    groups.map(in_group).reduce(|roomy, more| &roomy | &more).unwrap_or_else(|| world.catalog.none.clone())
 }
 
 /// No size or offering meets the labels. That is a plain conflict if the pod asks for what no Azure node has.
