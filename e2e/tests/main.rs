@@ -17,6 +17,7 @@ mod karpenter;
 mod monitoring;
 mod offline;
 mod packaging;
+mod parsers;
 mod placement;
 mod reasons;
 mod scheduler;
