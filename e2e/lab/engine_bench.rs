@@ -4,22 +4,16 @@ use std::time::Instant;
 
 use provdiag::diagnose::{Engine, Timing};
 use provdiag::sources::{Loader, files};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::bench::{pools, stuck_pod};
-use crate::harness::build::*;
+use crate::large_cluster::{platform, stuck_pod};
 
 const PODS: usize = 10_000;
 
 /// The seconds that it takes to index the cluster and diagnose these pods, at best of three.
 fn seconds(pods: impl Iterator<Item = Value>, with_fixes: bool) -> f64 {
     let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(
-        &file,
-        json!(pools().into_iter().chain([system_node()]).chain(pods.map(unschedulable)).collect::<Vec<_>>())
-            .to_string(),
-    )
-    .unwrap();
+    std::fs::write(&file, platform().into_iter().chain(pods).collect::<Value>().to_string()).unwrap();
     let mut loader = Loader::new(None, true);
     assert!(files::read(&[file.path().to_owned()], &mut loader).unwrap().is_empty());
     let (cluster, now) = loader.finish();

@@ -1,11 +1,18 @@
-//! Things to run by hand against the local control plane: the demo and the benchmark.
+//! Things to run by hand against the local control plane: the demo, the benchmarks and the image's check.
 
 #[path = "../harness/mod.rs"]
 mod harness;
 
 mod bench;
+mod churn;
 mod demo;
 mod engine_bench;
+mod image;
+mod large_cluster;
+mod latency;
+mod soak;
+
+use std::path::PathBuf;
 
 use clap::Parser;
 
@@ -21,7 +28,22 @@ enum Command {
     Bench {
         #[arg(long, default_value_t = 500)]
         nodes: usize,
+        /// Also measure this program's memory
+        #[arg(long, value_name = "PROGRAM")]
+        kube_state_metrics: Option<PathBuf>,
+        /// Measure nothing, and keep the cluster up for profiling, until Ctrl-C
+        #[arg(long)]
+        stay: bool,
     },
+    /// Check that memory and series stay flat while objects come and go
+    Soak {
+        #[arg(long, default_value_t = 500)]
+        nodes: usize,
+        #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u16).range(4..))]
+        minutes: u16,
+    },
+    /// Run the controller inside a buildah container, with the credentials that a pod has
+    Image { container: String },
     /// Measure the engine alone
     Engine,
 }
@@ -29,9 +51,19 @@ enum Command {
 fn main() {
     // Ctrl-C ends the child processes too. Outliving it lets their owners clean up the temporary files.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let await_interrupt = || runtime.block_on(tokio::signal::ctrl_c()).unwrap();
     match Command::parse() {
-        Command::Demo { stay } => demo::run(stay, || runtime.block_on(tokio::signal::ctrl_c()).unwrap()),
-        Command::Bench { nodes } => bench::run(nodes),
+        Command::Demo { stay } => demo::run(stay, await_interrupt),
+        Command::Bench { nodes, stay: true, .. } => {
+            let bench = bench::Bench::fill(nodes);
+            println!("export KUBECONFIG={}", bench.plane.admin_kubeconfig().display());
+            await_interrupt();
+        }
+        Command::Bench { nodes, kube_state_metrics, .. } => {
+            bench::Bench::fill(nodes).run(kube_state_metrics.as_deref())
+        }
+        Command::Soak { nodes, minutes } => soak::run(nodes, minutes.into()),
+        Command::Image { container } => image::run(&container),
         Command::Engine => engine_bench::run(),
     }
 }
