@@ -76,22 +76,29 @@ impl Event {
 }
 
 impl Events {
-    /// Returns false for a routine repeat of the pod's latest note, with no pool edited in between.
-    pub(super) fn note_pod(&mut self, pod: Key, event: &Event, edited_at: Option<Timestamp>, now: Timestamp) -> bool {
+    /// Returns false for a routine repeat of the pod's latest note, with no pool changed in between. A
+    /// nomination is never routine, because one that is repeated tells that its node is of no use.
+    pub(super) fn note_pod(
+        &mut self,
+        pod: Key,
+        event: &Event,
+        configured_at: Option<Timestamp>,
+        now: Timestamp,
+    ) -> bool {
         let note = Note::of(event, now);
         let (arrived, notes) = self.on_pods.entry(pod).or_default();
         *arrived = now;
         let is_same =
             |old: &Note| (&old.reason, &old.text, &old.subject_uid) == (&note.reason, &note.text, &note.subject_uid);
         let is_routine = notes.last().is_some_and(|last| {
-            is_same(last) && Some(last.last_seen) >= edited_at && now.duration_since(last.last_seen) < USUAL_REPEAT
+            is_same(last) && Some(last.last_seen) >= configured_at && now.duration_since(last.last_seen) < USUAL_REPEAT
         });
         notes.retain(|old| !is_same(old) || old.last_seen > note.last_seen);
         notes.reserve_exact(1);
         notes.push(note);
         notes.sort_by(|a, b| (a.last_seen, a.first_seen, &*a.text).cmp(&(b.last_seen, b.first_seen, &*b.text)));
         notes.drain(..notes.len().saturating_sub(MOST_NOTES));
-        !is_routine
+        !is_routine || event.reason == "Nominated"
     }
 
     pub(super) fn note_orphan(&mut self, pod: Key, is_pending: impl Fn(&Key) -> bool) {

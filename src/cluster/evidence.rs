@@ -144,7 +144,7 @@ impl Cluster {
         let subject = &event.involved_object;
         if event.is_provisioners_word_on_pod() {
             let pod = Key::new(&subject.namespace, &subject.name);
-            let is_news = self.events.note_pod(pod.clone(), event, self.edited_at, now);
+            let is_news = self.events.note_pod(pod.clone(), event, self.configured_at(), now);
             if self.pending.contains_key(&pod) {
                 return if is_news { Change::Pod(pod) } else { Change::Load };
             }

@@ -25,8 +25,8 @@ use crate::azure::AzureData;
 use crate::messages::autoscaler;
 use crate::name::{Message, Name};
 use crate::objects::{
-    CsiNode, Key, Kind, Node, NodeClaim, NodeClass, NodeOverlay, NodePool, PersistentVolume, StorageClass, VolumeClaim,
-    Workload,
+    Conditions, CsiNode, Key, Kind, Node, NodeClaim, NodeClass, NodeOverlay, NodePool, PersistentVolume, StorageClass,
+    VolumeClaim, Workload,
 };
 use crate::scheduling::{Labels, Resources};
 
@@ -80,7 +80,7 @@ pub struct Cluster {
     pub sight: BTreeMap<Kind, Sight>,
     /// Whether the objects came from files that may hold only part of the cluster.
     pub from_files: bool,
-    /// When a NodePool or node class was last seen to change. Older events speak of an older configuration.
+    /// When a NodePool or node class was last seen to change.
     pub edited_at: Option<Timestamp>,
 }
 
@@ -98,6 +98,12 @@ impl Cluster {
     pub fn has_karpenter(&self) -> bool {
         self.node_pools.len() + self.node_classes.len() + self.node_claims.len() > 0
             || self.nodes.values().any(|known| known.node.node_pool().is_some())
+    }
+
+    /// When a NodePool last changed or became usable. Older events speak of an older configuration.
+    pub fn configured_at(&self) -> Option<Timestamp> {
+        let ready = self.node_pools.values().filter_map(|pool| pool.status.conditions.true_since("Ready"));
+        ready.chain(self.edited_at).max()
     }
 
     pub fn workloads_of(&self, kind: Kind) -> impl Iterator<Item = &Workload> {

@@ -10,6 +10,7 @@ use crate::name::Name;
 use crate::objects::{AUTOSCALER_STATUS, Key, Kind, Node, Object, Pod};
 
 pub(super) const MOST_DEPARTED: usize = 256;
+const MOST_POD_LABELS: usize = 256;
 
 /// Whose diagnosis an update may have changed.
 #[derive(Debug, PartialEq)]
@@ -64,7 +65,8 @@ impl Cluster {
             Object::Namespace(namespace) => {
                 change_if(put(&mut self.namespaces, name, namespace.metadata.labels), Change::Load)
             }
-            Object::VolumeClaim(claim) => {
+            Object::VolumeClaim(mut claim) => {
+                claim.metadata.labels = ArcIntern::default();
                 let changed = self.volume_claims.insert(key.clone(), claim.clone()).is_none_or(|old| old != claim);
                 change_if(changed, Change::Namespace(key.namespace))
             }
@@ -150,6 +152,10 @@ impl Cluster {
         let is_bound = !pod.spec.node_name.is_empty();
         if pod.is_finished() || (!is_bound && pod.metadata.is_deleting()) {
             return self.remove(Kind::Pod, &key, now);
+        }
+        if pod.metadata.labels.len() > MOST_POD_LABELS {
+            let first = pod.metadata.labels.iter().take(MOST_POD_LABELS);
+            pod.metadata.labels = ArcIntern::new(first.map(|(key, value)| (key.clone(), value.clone())).collect());
         }
         if is_bound {
             let changed = self.placed.insert(&pod);

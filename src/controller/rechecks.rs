@@ -10,7 +10,8 @@ use crate::name::Name;
 
 /// How many times its cost a pass waits, after a change that may alter an answer.
 const REST: u32 = 4;
-/// The same after a change to free room and counts, which rarely does.
+const LONGEST_SHARED_REST: Duration = Duration::from_secs(30);
+/// How many times its cost a pass waits after a change to free room and counts, which rarely alters one.
 const REST_AFTER_LOAD: u32 = 100;
 const LEAST_REST_AFTER_LOAD: Duration = Duration::from_secs(3);
 
@@ -82,8 +83,9 @@ impl Rechecks {
             });
             costs.retain(|_, cost| !cost.is_zero());
             // The scopes that are busy at one time share one allowance.
-            let rest = REST * (self.resting_until.len() + costs.len()) as u32;
-            self.resting_until.extend(costs.into_iter().map(|(scope, cost)| (scope, now + cost * rest)));
+            let busy = (self.resting_until.len() + costs.len()) as u32;
+            let rest = |cost: Duration| (cost * REST * busy).min(LONGEST_SHARED_REST).max(cost * REST);
+            self.resting_until.extend(costs.into_iter().map(|(scope, cost)| (scope, now + rest(cost))));
         }
         if ledger.sweep.is_empty() && self.sweep_due().is_some_and(|due| due <= now) {
             (self.is_all_touched, self.is_load_touched) = (false, false);

@@ -25,6 +25,8 @@ pub struct Fit {
     pub zones: Vec<Name>,
     /// We do not know this pool's sizes or shape.
     pub opaque: bool,
+    /// It is too far off to be shown, and may have more blockers.
+    pub is_partial: bool,
 }
 
 impl Fit {
@@ -37,6 +39,7 @@ impl Fit {
             choices: Vec::new(),
             zones: Vec::new(),
             opaque: false,
+            is_partial: false,
         }
     }
 
@@ -106,6 +109,7 @@ impl Assessment {
                 _ if fit.admits() => (1, distance),
                 // A botched toleration for a pool that would hold the pod tells more than a pool that is too small.
                 _ if is_nearly_tolerated => (1, distance::of(Reason::PodTooLarge) - 1),
+                _ if fit.is_partial => (4, distance),
                 _ => (3, distance),
             };
             (tier, distance, !fit.admits(), !is_aimed, taints.iter().any(|taint| taint.reserves_for_system()))

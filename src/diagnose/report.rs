@@ -143,6 +143,9 @@ fn note_blind_spots(at: &Scene, assessment: &Assessment, story: &Story, reason: 
             kind.name()
         ));
     }
+    if reason == Reason::ProvisionerSilent && cluster.workloads_of(Kind::DaemonSet).count() > at.world.daemons.len() {
+        notes.doubt("A namespace has more DaemonSets than provdiag evaluates: kubectl get daemonsets -A");
+    }
     if let Some(pool) = at.node_pool() {
         if !pool.is_azure() {
             notes.unknown("This pool is not Azure's, so its instance types were not evaluated");

@@ -16,7 +16,7 @@ use super::nodes::Place;
 use crate::azure::{Catalog, SizeSet, SubnetUsage, Usage};
 use crate::cluster::{Cluster, Footprint, Load};
 use crate::name::Name;
-use crate::objects::{Conditions, Kind, Node, NodeClass, NodePool, Pod, PodSpec, Workload};
+use crate::objects::{Kind, Node, NodeClass, NodePool, Pod, PodSpec, Workload};
 use crate::scheduling::{Labels, Requirements, Resources, Taint, keys};
 use crate::text::pattern;
 
@@ -45,7 +45,19 @@ pub struct Daemon {
     pub terms: Vec<Requirements>,
 }
 
+/// Each is tried on every pool in every round, and a tenant can make any number.
+const MOST_DAEMONS_PER_NAMESPACE: usize = 100;
+
 impl Daemon {
+    fn all(cluster: &Cluster) -> Vec<Self> {
+        let sets: Vec<&Workload> = cluster.workloads_of(Kind::DaemonSet).collect();
+        let by_namespace = sets.chunk_by(|a, b| a.metadata.namespace == b.metadata.namespace);
+        by_namespace
+            .flat_map(|sets| sets.iter().take(MOST_DAEMONS_PER_NAMESPACE))
+            .map(|set| Self::new(cluster, set))
+            .collect()
+    }
+
     fn new(cluster: &Cluster, daemon_set: &Workload) -> Self {
         let (meta, template) = (&daemon_set.metadata, daemon_set.spec.pod_template());
         let from_template = || {
@@ -75,7 +87,6 @@ pub struct World<'c> {
     pub clock: Rc<Clock>,
     pub catalog: Rc<Catalog>,
     pub has_karpenter: bool,
-    /// When a NodePool last changed or became usable. Older events speak of an older configuration.
     pub configured_at: Option<Timestamp>,
     pub nodes: Rc<Vec<NodeView<'c>>>,
     /// Positions in `nodes`, by pool and zone.
@@ -115,14 +126,9 @@ impl<'c> World<'c> {
         let mut world = Self {
             cluster,
             timing: timing.clone(),
-            configured_at: cluster
-                .node_pools
-                .values()
-                .filter_map(|pool| pool.status.conditions.true_since("Ready"))
-                .chain(cluster.edited_at)
-                .max(),
+            configured_at: cluster.configured_at(),
             has_karpenter: cluster.has_karpenter(),
-            daemons: Rc::new(cluster.workloads_of(Kind::DaemonSet).map(|set| Daemon::new(cluster, set)).collect()),
+            daemons: Rc::new(Daemon::all(cluster)),
             supply: Rc::new(Supply::new(cluster, &catalog, &clock)),
             launches: Rc::new(Launches::new(cluster)),
             node_pools: Vec::new(),

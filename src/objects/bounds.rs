@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer};
 
 use super::PodSpec;
 use crate::name::Name;
-use crate::scheduling::{Expression, LabelSelector, Labels};
+use crate::scheduling::{Expression, LabelSelector};
 
 /// Of OR-ed terms, preferences, and each kind of spread or affinity rule.
 const MOST_TERMS: usize = 16;
@@ -17,12 +17,6 @@ const MOST_TERMS_TIMES_RULES: usize = 32;
 const MOST_ENTRIES: usize = 64;
 /// Over all of one spec's lists. It leaves room for a selector that names every VM size.
 const MOST_IN_ALL: usize = 2000;
-const MOST_LABELS: usize = 256;
-
-pub(super) fn labels<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ArcIntern<Labels>, D::Error> {
-    // Collected from sorted entries, the map takes half the memory of one that grew an entry at a time.
-    Ok(ArcIntern::new(Labels::deserialize(deserializer)?.into_iter().take(MOST_LABELS).collect()))
-}
 
 /// Also drops the volumes that do not affect placement.
 pub(super) fn pod_spec<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ArcIntern<PodSpec>, D::Error> {

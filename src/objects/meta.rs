@@ -2,6 +2,7 @@
 
 use internment::ArcIntern;
 use jiff::Timestamp;
+use serde::{Deserialize, Deserializer};
 
 use super::slim;
 use crate::name::{Message, Name};
@@ -12,7 +13,7 @@ slim! {
         pub name: Name,
         pub namespace: Name,
         pub uid: Name,
-        #[serde(deserialize_with = "super::bounds::labels")]
+        #[serde(deserialize_with = "packed")]
         pub labels: ArcIntern<Labels>,
         pub annotations: Annotations,
         pub owner_references: Vec<Owner>,
@@ -53,6 +54,11 @@ slim! {
     pub struct Namespace {
         pub metadata: Meta,
     }
+}
+
+/// Collected from sorted entries, a map takes half the memory of one that grew an entry at a time.
+fn packed<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ArcIntern<Labels>, D::Error> {
+    Ok(ArcIntern::new(Labels::deserialize(deserializer)?.into_iter().collect()))
 }
 
 impl Meta {

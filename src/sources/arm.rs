@@ -60,7 +60,7 @@ impl Coordinates {
         let of_pools = cluster.azure.pools.values().flat_map(|pool| [&pool.subnet, &pool.pod_subnet]);
         let subnets = of_pools.chain(cluster.node_classes.values().map(|class| &class.spec.subnet));
         let network = pattern!(
-            r"(?i)^(/subscriptions/[\w-]+/resourceGroups/[\w().-]+/providers/Microsoft\.Network/virtualNetworks/[\w.-]+)/subnets/"
+            r"(?i)^(/subscriptions/[\w-]+/resourceGroups/[\w().\x{A0}-\x{10FFFF}-]+/providers/Microsoft\.Network/virtualNetworks/[\w.-]+)/subnets/"
         );
         let networks: BTreeSet<String> =
             subnets.filter_map(|subnet| Some(network.captures(subnet)?[1].to_ascii_lowercase())).collect();
@@ -96,7 +96,7 @@ impl Arm {
     pub fn new(args: &AzureArgs) -> Result<Option<Self>> {
         let Some(id) = &args.azure_cluster_id else { return Ok(None) };
         let form = pattern!(
-            r"(?i)^(/subscriptions/[\w-]+)/resourceGroups/[\w().-]+/providers/Microsoft\.ContainerService/managedClusters/[\w-]+$"
+            r"(?i)^(/subscriptions/[\w-]+)/resourceGroups/[\w().\x{A0}-\x{10FFFF}-]+/providers/Microsoft\.ContainerService/managedClusters/[\w-]+$"
         );
         let parts = form.captures(id.trim()).context("--azure-cluster-id is not a cluster's resource id; get it with: az aks show -g GROUP -n NAME --query id -o tsv")?;
         let endpoint = args.azure_endpoint.clone();

@@ -1,7 +1,7 @@
 //! The list and the watch of one source, which yield objects still as JSON.
 
 use futures::Stream;
-use kube::api::{ApiResource, DynamicObject, ListParams, WatchParams};
+use kube::api::{ApiResource, DynamicObject, ListParams, VersionMatch, WatchParams};
 use kube::core::{Request, WatchEvent};
 use kube::{Client, Error, Resource};
 use serde::Deserialize;
@@ -37,13 +37,14 @@ impl Feed {
         Listing::new(self, ListParams::default().limit(PAGE_SIZE).fields(&self.source.field_selector()))
     }
 
-    /// From the API server's cache, which spares etcd and may lag a little. It comes as one answer, within the API
-    /// server's time limit for a request. Events have no such cache.
-    pub fn list_from_cache(&self) -> Listing<'_> {
+    /// From the API server's cache, which spares etcd and may lag, though not behind `known`. It comes as one answer,
+    /// within the API server's time limit for a request. Events have no such cache.
+    pub fn list_from_cache(&self, known: Option<&str>) -> Listing<'_> {
         if self.source == Source::Kind(Kind::Event) {
             return self.list_in_pages();
         }
-        Listing::new(self, ListParams::default().match_any().fields(&self.source.field_selector()))
+        let params = ListParams::default().at(known.unwrap_or("0")).matching(VersionMatch::NotOlderThan);
+        Listing::new(self, params.fields(&self.source.field_selector()))
     }
 
     pub(super) async fn page(&self, params: &ListParams) -> kube::Result<Body> {

@@ -43,7 +43,8 @@ impl<'a> Listing<'a> {
             let meta = page.metadata().await.map_err(broken)?;
             (self.page, self.params.continue_token) = (None, meta.continue_.filter(|token| !token.is_empty()));
             if self.params.continue_token.is_none() {
-                self.version = Some(meta.resource_version.unwrap_or_default());
+                let version = meta.resource_version.filter(|version| !version.is_empty());
+                self.version = Some(version.ok_or_else(|| broken(std::io::Error::other("the list has no version")))?);
             }
         }
         Ok(None)

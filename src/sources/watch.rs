@@ -46,33 +46,47 @@ impl Update<Raw> {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Step {
+    ListFromCache,
+    /// The cache's one answer broke off or timed out, as it does where we cannot read it in the time allowed.
+    ListInPages,
+    Watch,
+}
+
 pub struct Watcher<Input, Convert> {
     feed: Feed,
     inputs: Sender<Input>,
     convert: Convert,
-    /// Where the next watch resumes. `None` calls for a list.
+    next: Step,
+    /// The latest that we have seen.
     version: Option<String>,
-    /// A list broke off. One answer may be more than we can read in the time allowed, so the next comes in pages.
-    needs_pages: bool,
-    down_since: Option<Instant>,
+    is_down: bool,
+    /// A kind that is not installed is down, and does not count as failing.
+    failing_since: Option<Instant>,
     pause: Duration,
 }
 
 impl<Input, Convert: Fn(Update<Raw>) -> Input> Watcher<Input, Convert> {
     pub fn new(feed: Feed, inputs: Sender<Input>, convert: Convert) -> Self {
-        Self { feed, inputs, convert, version: None, needs_pages: false, down_since: None, pause: Duration::ZERO }
+        let (version, is_down, failing_since, pause) = Default::default();
+        Self { feed, inputs, convert, next: Step::ListFromCache, version, is_down, failing_since, pause }
     }
 
     pub async fn run(mut self) {
         while !self.inputs.is_closed() {
-            let outcome = match self.version.clone() {
-                Some(version) => self.watch(&version).await,
-                None => self.list().await,
+            let outcome = if self.next == Step::Watch { self.watch().await } else { self.list().await };
+            let Err(error) = outcome else { continue };
+            let code = if let kube::Error::Api(status) = &error { status.code } else { 0 };
+            let is_too_slow = code == 504 || matches!(error, kube::Error::ReadEvents(_));
+            self.next = match self.next {
+                Step::Watch if matches!(code, 404 | 410) => Step::ListFromCache,
+                Step::ListFromCache if is_too_slow => Step::ListInPages,
+                same => same,
             };
-            match outcome {
-                Ok(()) => continue,
-                Err(kube::Error::Api(status)) if status.code == 410 => self.version = None,
-                Err(error) => self.report(&error).await,
+            // An expired watch is routine.
+            if code != 410 {
+                self.report(&error).await;
             }
             self.pause = (self.pause * 2).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
             sleep(self.pause).await;
@@ -85,33 +99,36 @@ impl<Input, Convert: Fn(Update<Raw>) -> Input> Watcher<Input, Convert> {
 
     async fn list(&mut self) -> kube::Result<()> {
         self.send(Update::Listing).await;
-        let mut listing = if self.needs_pages { self.feed.list_in_pages() } else { self.feed.list_from_cache() };
+        let mut listing = match self.next {
+            Step::ListInPages => self.feed.list_in_pages(),
+            _ => self.feed.list_from_cache(self.version.as_deref()),
+        };
         while let Some(raw) = listing.next().await? {
-            self.needs_pages = true;
             self.send(Update::Seen(raw)).await;
         }
-        (self.version, self.needs_pages) = (listing.version, false);
+        (self.version, self.next) = (listing.version, Step::Watch);
         self.send(Update::Listed).await;
         Ok(())
     }
 
     /// Follows one watch until it ends. A list that works proves nothing about the watch, so recovery is noted here.
-    async fn watch(&mut self, version: &str) -> kube::Result<()> {
+    async fn watch(&mut self) -> kube::Result<()> {
         let (began, mut is_proven) = (Instant::now(), false);
-        let mut events = pin!(self.feed.watch(version).await?);
+        let mut events = pin!(self.feed.watch(self.version.as_deref().unwrap_or_default()).await?);
         loop {
             match timeout(if is_proven { HUNG_AFTER } else { QUIET_PROOF }, events.next()).await {
                 Ok(Some(event)) => self.take(event?).await?,
                 Err(_quiet) if !is_proven => {}
+                Ok(None) if !is_proven => return Err(kube::Error::Service("the watch was closed at once".into())),
                 Ok(None) | Err(_) => break,
             }
-            (is_proven, self.pause) = (true, Duration::ZERO);
-            if self.down_since.take().is_some() {
+            (is_proven, self.pause, self.failing_since) = (true, Duration::ZERO, None);
+            if std::mem::take(&mut self.is_down) {
                 tracing::info!(source = self.feed.source.name(), "watching again");
                 self.send(Update::Up).await;
             }
         }
-        // Something in between may end each watch at once.
+        // Something in between may end each watch after its first event.
         sleep_until(began + QUIET_PROOF).await;
         Ok(())
     }
@@ -134,14 +151,16 @@ impl<Input, Convert: Fn(Update<Raw>) -> Input> Watcher<Input, Convert> {
 
     async fn report(&mut self, error: &kube::Error) {
         let sight = sight_after(error);
-        if sight == Sight::NotInstalled {
-            self.version = None;
-        } else if self.down_since.is_none() {
-            tracing::warn!(source = self.feed.source.name(), error = describe(error), "cannot watch");
-        }
-        let is_lasting = self.down_since.get_or_insert_with(Instant::now).elapsed() >= PATIENCE
-            || is_refusal(error)
-            || sight == Sight::NotInstalled;
+        let is_lasting = if sight == Sight::NotInstalled {
+            self.failing_since = None;
+            true
+        } else {
+            if self.failing_since.is_none() {
+                tracing::warn!(source = self.feed.source.name(), error = describe(error), "cannot watch");
+            }
+            self.failing_since.get_or_insert_with(Instant::now).elapsed() >= PATIENCE || is_refusal(error)
+        };
+        self.is_down = true;
         self.send(Update::Down(is_lasting.then_some(sight))).await;
     }
 }

@@ -194,6 +194,7 @@ impl Reconciler {
         if began >= self.next_housekeeping {
             self.next_housekeeping = began + HOUSEKEEPING;
             self.cluster.prune_events(now);
+            self.books.whole_answers.clear();
             self.azure.set_coordinates(|| Coordinates::of(&self.cluster));
             self.saver.may_have_changed = true;
             self.books.is_headroom_stale |= !self.cluster.azure.usages.is_empty();

@@ -65,6 +65,8 @@ impl Narrowed<'_> {
 pub struct Tried {
     pub blockers: Causes,
     pub choices: Vec<Choice>,
+    /// It was too far off for its sizes to be looked at.
+    pub is_partial: bool,
 }
 
 impl Tried {
@@ -111,7 +113,7 @@ pub fn try_pool(world: &World, demand: &Demand, pool: &NodePoolModel, attempt: &
     if so_far.saturating_sub(aimed) >= attempt.too_far
         && blockers.iter().any(|blocker| is_about_labels(blocker.reason()))
     {
-        return Tried { blockers, choices: Vec::new() };
+        return Tried { blockers, choices: Vec::new(), is_partial: true };
     }
 
     let reachable = |volumes: &&Requirements| {
@@ -140,7 +142,7 @@ pub fn try_pool(world: &World, demand: &Demand, pool: &NodePoolModel, attempt: &
         let admitting = blockers.iter().position(|blocker| blocker.distance() < distance::NOT_ADMITTED);
         blockers.insert(admitting.unwrap_or(blockers.len()), fault.clone());
     }
-    Tried { blockers, choices: nearest.choices }
+    Tried { blockers, ..nearest }
 }
 
 fn place_and_size(world: &World, demand: &Demand, attempt: &Attempt, before: &Narrowed) -> Tried {
@@ -161,5 +163,5 @@ fn place_and_size(world: &World, demand: &Demand, attempt: &Attempt, before: &Na
     }
     let pool = narrowed.pool;
     let choice = sizing::choose(world, demand, pool, attempt.requirements, &narrowed, &mut blockers);
-    Tried { choices: choice.filter(|_| blockers.is_empty()).into_iter().collect(), blockers }
+    Tried { choices: choice.filter(|_| blockers.is_empty()).into_iter().collect(), blockers, is_partial: false }
 }

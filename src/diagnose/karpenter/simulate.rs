@@ -77,7 +77,7 @@ fn fit(world: &World, demand: &Demand, position: usize, too_far: u32) -> Fit {
             fit.choices.append(&mut tried.choices);
         }
         if tried.distance() < nearest {
-            nearest = tried.distance();
+            (nearest, fit.is_partial) = (tried.distance(), tried.is_partial);
             std::mem::swap(&mut fit.blockers, &mut tried.blockers);
         }
         fit.further.append(&mut tried.blockers);
