@@ -47,11 +47,14 @@ impl Footprint {
 pub struct Load {
     pub pods: Vec<ArcIntern<Footprint>>,
     pub requested: Resources,
+    /// Of volume claims, where a shared one counts for each pod.
+    pub mounts: usize,
 }
 
 impl Load {
     pub fn add(&mut self, pod: &ArcIntern<Footprint>) {
         self.requested.add(&pod.requests);
+        self.mounts += pod.volume_claims.len();
         self.pods.push(pod.clone());
     }
 
@@ -120,6 +123,7 @@ impl Placements {
         let Some(Placement { node, footprint }) = removed else { return false };
         if let Some(load) = self.loads.get_mut(&node) {
             load.requested.subtract(&footprint.requests);
+            load.mounts -= footprint.volume_claims.len();
             remove_one(&mut load.pods, &footprint);
             if load.pods.is_empty() {
                 self.loads.remove(&node);

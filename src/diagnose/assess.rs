@@ -76,8 +76,7 @@ pub struct Assessment {
 
 impl Assessment {
     pub fn new(world: &World, demand: Demand) -> Self {
-        let node_faults: Vec<Faults> =
-            world.nodes.iter().map(|view| nodes::faults(world, &demand, &view.place())).collect();
+        let node_faults = nodes::all_faults(world, &demand);
         let karpenter::Outcome { mut fits, chosen, misreading } = karpenter::simulate(world, &demand);
         let selects_a_node_pool = fits
             .iter()

@@ -6,32 +6,12 @@ use super::World;
 use super::demand::Demand;
 use super::topology::RuleKind;
 use super::world::NodeView;
-use crate::cluster::Load;
 use crate::messages::scheduler::Filter;
 use crate::name::Name;
-use crate::objects::Node;
-use crate::scheduling::{Labels, PODS, Resources, Taint};
+use crate::scheduling::{PODS, Taint};
 use crate::text;
 
-/// A node, or one that a pool could add.
-pub struct Place<'a> {
-    pub name: &'a Name,
-    pub labels: &'a Labels,
-    pub taints: &'a [Taint],
-    pub cordoned: bool,
-    pub load: &'a Load,
-    pub free: &'a Resources,
-    pub is_new: bool,
-}
-
-impl<'a> Place<'a> {
-    pub fn of(node: &'a Node, load: &'a Load, free: &'a Resources) -> Self {
-        let (name, labels, taints) = (node.name(), &*node.metadata.labels, &node.spec.taints);
-        Self { name, labels, taints, cordoned: node.spec.unschedulable, load, free, is_new: false }
-    }
-}
-
-/// The filters that a place fails. `Filter::Cordoned` also stands for the taints of a node that is not ready or leaving.
+/// The filters that a node fails. `Filter::Cordoned` also stands for the taints of a node that is not ready or leaving.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Faults(u16);
 
@@ -64,33 +44,43 @@ impl Faults {
     }
 }
 
-pub fn faults(world: &World, demand: &Demand, place: &Place) -> Faults {
+/// For each of `World::nodes`.
+pub fn all_faults(world: &World, demand: &Demand) -> Vec<Faults> {
+    let judge = |(position, view)| faults_by(world, demand, view, |key| world.node_label(position, key));
+    world.nodes.iter().enumerate().map(judge).collect()
+}
+
+pub fn faults(world: &World, demand: &Demand, view: &NodeView) -> Faults {
+    faults_by(world, demand, view, |key| view.node.metadata.label(key))
+}
+
+fn faults_by<'a>(world: &World, demand: &Demand, view: &NodeView, label: impl Fn(&Name) -> Option<&'a Name>) -> Faults {
     let (spec, mut faults) = (demand.spec(), Faults::NONE);
-    if place.cordoned {
+    if view.is_cordoned {
         let cordon =
             Taint { key: "node.kubernetes.io/unschedulable".into(), effect: "NoSchedule".into(), ..Taint::default() };
         faults.add(Filter::Cordoned, cordon.repels(&spec.tolerations));
     }
-    for taint in place.taints.iter().filter(|taint| taint.repels(&spec.tolerations)) {
+    for taint in view.taints.iter().filter(|taint| taint.repels(&spec.tolerations)) {
         faults.add(if taint.is_transient() { Filter::Cordoned } else { Filter::Taint }, true);
     }
-    faults.add(Filter::Selector, !spec.selects(place.name, place.labels));
-    let held = || place.load.pods.iter().flat_map(|pod| &pod.ports);
+    faults.add(Filter::Selector, !spec.selects_by(view.node.name(), &label));
+    let held = || view.load.pods.iter().flat_map(|pod| &pod.ports);
     faults.add(Filter::HostPort, demand.ports.iter().any(|port| held().any(|other| other.clashes(port))));
-    faults.add(Filter::Resources, !demand.requests.fits(place.free));
+    faults.add(Filter::Resources, !demand.requests.fits(&view.free));
 
     let volumes = &demand.volumes;
     if let Some(fault) = volumes.certain_fault() {
         faults.add(Filter::VolumeUnbound, fault.reason() == crate::api::Reason::VolumeClaimUnbound);
         faults.add(Filter::VolumeInUse, fault.reason() == crate::api::Reason::VolumeInUse);
     }
-    faults.add(Filter::VolumeTopology, volumes.needs.iter().any(|need| !need.allows(place.labels)));
+    faults.add(Filter::VolumeTopology, volumes.needs.iter().any(|need| !need.allows(&view.node.metadata.labels)));
     faults.add(
         Filter::AttachLimit,
-        !place.is_new && volumes.exceed_attach_limit(world.cluster, demand.namespace(), place.name, place.load),
+        volumes.exceed_attach_limit(world.cluster, demand.namespace(), view.node.name(), view.load),
     );
     for rule in demand.topology.hard_rules() {
-        faults.add(filter_of(rule.kind), !demand.topology.permits(rule, place.labels.get(&rule.key), place.is_new));
+        faults.add(filter_of(rule.kind), !demand.topology.permits(rule, label(&rule.key), false));
     }
     faults
 }

@@ -44,11 +44,9 @@ pub fn answer(world: &World, assessment: &Assessment, story: &Story, conclusion:
     behind.iter().for_each(|(_, _, sentence)| notes.step(format!("Also in the way: {sentence}")));
     note_blind_spots(&scene, assessment, story, reason, &mut notes);
 
-    let mut groups = node_groups(world, assessment);
-    omitted.insert("nodes".to_owned(), groups.len().saturating_sub(MOST_NODE_GROUPS) as u32);
+    omitted.insert("nodes".to_owned(), world.node_groups.len().saturating_sub(MOST_NODE_GROUPS) as u32);
     omitted.insert("pools".to_owned(), assessment.fits.len().saturating_sub(MOST_POOLS) as u32);
     omitted.retain(|_, count| *count > 0);
-    groups.truncate(MOST_NODE_GROUPS);
     let closest_first =
         fit.into_iter().chain(assessment.fits.iter().filter(|other| Some(other.pool) != conclusion.pool));
     let status = DiagnosisStatus {
@@ -60,7 +58,7 @@ pub fn answer(world: &World, assessment: &Assessment, story: &Story, conclusion:
         pending_since: None,
         conditions: conditions(reason, notes.stage, &summary, &behind),
         pools: closest_first.take(MOST_POOLS).map(|fit| pool_verdict(world, assessment, fit)).collect(),
-        nodes: groups.iter().map(|group| nodes_verdict(assessment, group)).collect(),
+        nodes: closest_node_groups(world, assessment).iter().map(|group| nodes_verdict(assessment, group)).collect(),
         zones: zones::table(world, assessment),
         summary,
         chain: notes.chain,
@@ -265,13 +263,13 @@ fn pool_verdict(world: &World, assessment: &Assessment, fit: &Fit) -> PoolVerdic
 type NodeGroup<'a> = Vec<(&'a NodeView<'a>, Faults)>;
 
 /// The nodes by pool and zone, closest first.
-fn node_groups<'a>(world: &'a World, assessment: &Assessment) -> Vec<NodeGroup<'a>> {
-    let members = |positions: &Vec<usize>| {
-        positions.iter().map(|position| (&world.nodes[*position], assessment.node_faults[*position])).collect()
+fn closest_node_groups<'a>(world: &'a World, assessment: &Assessment) -> Vec<NodeGroup<'a>> {
+    let members = |positions: &'a Vec<usize>| {
+        positions.iter().map(|position| (&world.nodes[*position], assessment.node_faults[*position]))
     };
-    let mut groups: Vec<NodeGroup> = world.node_groups.iter().map(members).collect();
-    groups.sort_by_cached_key(|group| group.iter().map(|(_, faults)| (!faults.admits(), faults.count())).min());
-    groups
+    let mut groups: Vec<&Vec<usize>> = world.node_groups.iter().collect();
+    groups.sort_by_cached_key(|group| members(group).map(|(_, faults)| (!faults.admits(), faults.count())).min());
+    groups.into_iter().take(MOST_NODE_GROUPS).map(|group| members(group).collect()).collect()
 }
 
 fn nodes_verdict(assessment: &Assessment, group: &NodeGroup) -> NodesVerdict {

@@ -118,18 +118,19 @@ struct Suitability {
 }
 
 impl Suitability {
-    fn of(view: &NodeView, spec: &PodSpec, terms: &[Requirements]) -> Self {
-        let (labels, taints) = (&view.node.metadata.labels, &view.node.spec.taints);
+    fn of(world: &World, position: usize, spec: &PodSpec, terms: &[Requirements]) -> Self {
+        let (NodeView { node, taints, .. }, label) =
+            (&world.nodes[position], |key: &Name| world.node_label(position, key));
         let meets = |(key, wanted): (&Name, &Requirement)| {
-            labels.get(key).map_or(wanted.allows_absence(), |value| wanted.allows(value))
+            label(key).map_or(wanted.allows_absence(), |value| wanted.allows(value))
         };
         let mut hard = spec.topology_spread_constraints.iter().filter(|constraint| is_hard(constraint));
         Self {
-            is_selected: spec.selects(view.node.name(), labels),
+            is_selected: spec.selects_by(node.name(), label),
             last_term: terms.iter().rposition(|term| term.iter().all(meets)),
             repels: taints.iter().any(|taint| taint.repels(&spec.tolerations)),
             is_tolerated: taints.iter().all(|taint| taint.is_tolerated(&spec.tolerations)),
-            has_hard_keys: hard.all(|constraint| labels.contains_key(&constraint.topology_key)),
+            has_hard_keys: hard.all(|constraint| label(&constraint.topology_key).is_some()),
         }
     }
 }
@@ -157,8 +158,8 @@ fn with_empty_domains(
     key: &Name,
     counts: impl Fn(usize) -> bool,
 ) -> HashMap<Name, u32> {
-    for (_, view) in world.nodes.iter().enumerate().filter(|(position, _)| counts(*position)) {
-        if let Some(domain) = view.node.metadata.label(key).filter(|domain| !tally.contains_key(*domain)) {
+    for position in (0..world.nodes.len()).filter(|position| counts(*position)) {
+        if let Some(domain) = world.node_label(position, key).filter(|domain| !tally.contains_key(*domain)) {
             tally.insert(domain.clone(), 0);
         }
     }
@@ -198,7 +199,7 @@ impl Topology {
         let spreads = &shape.spec.topology_spread_constraints;
         if !spreads.is_empty() {
             let suits: Vec<Suitability> =
-                world.nodes.iter().map(|view| Suitability::of(view, &shape.spec, terms)).collect();
+                (0..world.nodes.len()).map(|position| Suitability::of(world, position, &shape.spec, terms)).collect();
             let rule = |(position, constraint)| Rule::spread(world, shape, terms.len(), &suits, constraint, position);
             topology.rules.extend(spreads.iter().enumerate().map(rule));
         }

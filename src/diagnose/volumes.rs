@@ -131,9 +131,9 @@ impl Volumes {
     }
 
     pub fn exceed_attach_limit(&self, cluster: &Cluster, namespace: &Name, node: &Name, load: &Load) -> bool {
-        let Some(csi_node) = cluster.csi_nodes.get(node).filter(|_| !self.attachments.is_empty()) else { return false };
         self.attachments.iter().any(|(driver, _)| {
-            let Some(limit) = csi_node.attach_limit(driver) else { return false };
+            let limit = cluster.csi_nodes.get(node).and_then(|csi_node| csi_node.attach_limit(driver));
+            let Some(limit) = limit.filter(|limit| load.mounts + self.attachments.len() > *limit) else { return false };
             let mounted =
                 load.pods.iter().flat_map(|pod| pod.volume_claims.iter().map(|claim| Key::new(&pod.namespace, claim)));
             let has_driver =

@@ -1,6 +1,6 @@
 //! The cluster model, indexed for one round of diagnoses.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
@@ -12,28 +12,47 @@ use super::Timing;
 use super::agent::AgentPool;
 use super::clock::Clock;
 use super::karpenter::{ClassFilter, Launches, NodePoolModel, Supply};
-use super::nodes::Place;
 use crate::azure::{Catalog, SizeSet, SubnetUsage, Usage};
-use crate::cluster::{Cluster, Footprint, Load};
+use crate::cluster::{Cluster, Footprint, KnownNode, Load};
 use crate::name::Name;
 use crate::objects::{Kind, Node, NodeClass, NodePool, Pod, PodSpec, Workload};
 use crate::scheduling::{Labels, Requirements, Resources, Taint, keys};
 use crate::text::pattern;
 
+/// Holds what every pod's pass over the nodes reads, so that the pass need not fetch each node from memory.
 pub struct NodeView<'c> {
     pub node: &'c Node,
     pub zone: &'c str,
     /// Its NodePool or agent pool, or nothing.
     pub pool: &'c str,
+    pub taints: &'c [Taint],
+    pub is_cordoned: bool,
     pub load: &'c Load,
     pub allocatable: &'c Resources,
     pub free: Resources,
 }
 
-impl NodeView<'_> {
-    pub fn place(&self) -> Place<'_> {
-        Place::of(self.node, self.load, &self.free)
+impl<'c> NodeView<'c> {
+    pub fn new(known: &'c KnownNode, load: &'c Load) -> Self {
+        let (node, mut free) = (&known.node, known.allocatable.clone());
+        free.subtract(&load.requested);
+        Self {
+            node,
+            zone: node.zone(),
+            pool: node.node_pool().or(node.agent_pool()).map_or("", Name::as_str),
+            taints: &node.spec.taints,
+            is_cordoned: node.spec.unschedulable,
+            load,
+            allocatable: &known.allocatable,
+            free,
+        }
     }
+}
+
+/// One label's value on each node.
+struct Column {
+    key: Name,
+    values: Vec<Option<Name>>,
 }
 
 /// A DaemonSet, as the load that it adds to a new node.
@@ -97,6 +116,7 @@ pub struct World<'c> {
     /// In the order that Karpenter tries them.
     pub node_pools: Vec<Rc<NodePoolModel>>,
     pub agent_pools: Rc<Vec<AgentPool<'c>>>,
+    columns: Rc<[OnceCell<Column>; 16]>,
     class_sizes: Rc<RefCell<HashMap<Vec<ClassFilter>, SizeSet>>>,
     node_positions: Rc<HashMap<&'c str, usize>>,
     waiting: Rc<HashMap<(&'c str, &'c ArcIntern<PodSpec>), usize>>,
@@ -104,14 +124,8 @@ pub struct World<'c> {
 
 impl<'c> World<'c> {
     pub(super) fn new(cluster: &'c Cluster, timing: &Timing, now: Timestamp) -> Self {
-        let view = |known: &'c crate::cluster::KnownNode| {
-            let (node, load) = (&known.node, cluster.placed.load(known.node.name()));
-            let mut free = known.allocatable.clone();
-            free.subtract(&load.requested);
-            let pool = node.node_pool().or(node.agent_pool()).map_or("", Name::as_str);
-            NodeView { node, zone: node.zone(), pool, load, allocatable: &known.allocatable, free }
-        };
-        let nodes: Vec<NodeView> = cluster.nodes.values().map(Box::as_ref).map(view).collect();
+        let nodes: Vec<NodeView> =
+            cluster.nodes.iter().map(|(name, known)| NodeView::new(known, cluster.placed.load(name))).collect();
         let mut node_groups: BTreeMap<(&str, &str), Vec<usize>> = BTreeMap::new();
         for (position, view) in nodes.iter().enumerate() {
             node_groups.entry((view.pool, view.zone)).or_default().push(position);
@@ -134,6 +148,7 @@ impl<'c> World<'c> {
             node_pools: Vec::new(),
             agent_pools: Rc::new(AgentPool::all(cluster, &catalog, &nodes)),
             node_positions: Rc::new(nodes.iter().map(|view| view.node.name().as_str()).zip(0..).collect()),
+            columns: Rc::default(),
             class_sizes: Rc::default(),
             waiting: Rc::new(waiting),
             node_groups: Rc::new(node_groups.into_values().collect()),
@@ -170,6 +185,19 @@ impl<'c> World<'c> {
     pub(super) fn sizes_kept_by(&self, filters: &[ClassFilter]) -> SizeSet {
         let select = || self.catalog.select(|size| filters.iter().all(|filter| filter.keeps(size)));
         self.class_sizes.borrow_mut().entry(filters.to_vec()).or_insert_with(select).clone()
+    }
+
+    /// For a pass over all nodes. The first keys asked for get a column, which is many times faster to read than
+    /// thousands of maps.
+    pub(super) fn node_label(&self, position: usize, key: &Name) -> Option<&Name> {
+        let column = || {
+            let values = self.nodes.iter().map(|view| view.node.metadata.label(key).cloned()).collect();
+            Column { key: key.clone(), values }
+        };
+        match self.columns.iter().map(|slot| slot.get_or_init(column)).find(|column| column.key == *key) {
+            Some(column) => column.values[position].as_ref(),
+            None => self.nodes[position].node.metadata.label(key),
+        }
     }
 
     pub fn node_position(&self, name: &str) -> Option<usize> {

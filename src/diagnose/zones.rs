@@ -18,7 +18,7 @@ pub fn table(world: &World, assessment: &Assessment) -> Vec<ZoneVerdict> {
     }
     let zonal =
         world.catalog.offerings.iter().map(|offering| offering.zone.as_str()).filter(|zone| *zone != keys::NO_ZONE);
-    let zones: BTreeSet<&str> = zonal.chain(world.nodes.iter().map(|view| view.zone)).collect();
+    let zones: BTreeSet<&str> = zonal.chain(world.node_groups.iter().map(|group| world.nodes[group[0]].zone)).collect();
     zones.into_iter().map(|zone| row(world, assessment, &zone.into())).collect()
 }
 
@@ -34,7 +34,7 @@ fn row(world: &World, assessment: &Assessment, zone: &Name) -> ZoneVerdict {
             .nodes
             .iter()
             .zip(&assessment.node_faults)
-            .filter(|(view, faults)| zone == view.zone && faults.admits())
+            .filter(|(view, faults)| faults.admits() && zone == view.zone)
             .map(|(view, _)| view)
     };
     let zonal_rules = || demand.topology.hard_rules().filter(|rule| keys::is_zone(&rule.key));

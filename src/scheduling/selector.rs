@@ -96,8 +96,12 @@ impl fmt::Display for Expression {
 impl NodeSelectorTerm {
     /// An empty term matches no node.
     pub fn matches(&self, node_name: &Name, labels: &Labels) -> bool {
+        self.matches_by(node_name, |key| labels.get(key))
+    }
+
+    pub fn matches_by<'a>(&self, node_name: &Name, label: impl Fn(&Name) -> Option<&'a Name>) -> bool {
         self.match_expressions.len() + self.match_fields.len() > 0
-            && self.match_expressions.iter().all(|expression| expression.matches(labels))
+            && self.match_expressions.iter().all(|expression| expression.accepts(label(&expression.key)))
             && self.match_fields.iter().all(|field| field.accepts(Some(node_name)))
     }
 }

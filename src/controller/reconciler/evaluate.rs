@@ -3,7 +3,7 @@
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -68,17 +68,17 @@ impl Books {
                 if is_sweep { |ledger| &mut ledger.sweep } else { |ledger| &mut ledger.urgent };
             // Evaluating queues only writes, so this queue can be lent out meanwhile.
             let (began, mut queue) = (Instant::now(), std::mem::take(place(&mut self.ledger)));
-            let mut last = (Name::default(), Duration::ZERO);
-            // Replicas are cheapest together, so a workload's turn goes on while there is time.
+            let (mut namespace, mut first_cost) = (Name::default(), None);
+            // The first pod pays for its replicas, however long it takes, so the turn's time runs from its end.
             queue.serve(|pod| {
                 let pod_began = Instant::now();
                 self.evaluate_pod(engine, &pod, &mut shared_part, now);
                 let cost = pod_began.elapsed();
                 self.ledger.pending_mut(&pod).into_iter().for_each(|pending| pending.cost = cost);
-                last = (pod.namespace, cost);
-                began.elapsed() < TURN
+                namespace = pod.namespace;
+                began.elapsed() < *first_cost.get_or_insert(cost) + TURN
             });
-            queue.charge(&last.0, last.1);
+            queue.charge(&namespace, began.elapsed());
             *place(&mut self.ledger) = queue;
             if is_sweep {
                 self.rechecks.note_sweep_turn(began.elapsed(), Instant::now());

@@ -207,7 +207,7 @@ impl Reconciler {
         self.books.ledger.set_writing(self.may_write(), now);
         self.books.ledger.ring_alarms(now);
         self.books.rechecks.queue_due(&mut self.books.ledger, began);
-        let mut indexing = Duration::ZERO;
+        let (mut indexing, mut is_behind) = (Duration::ZERO, false);
         if std::mem::take(&mut self.books.is_headroom_stale)
             || self.books.has_pods_to_evaluate()
             || self.books.can_publish()
@@ -218,7 +218,9 @@ impl Reconciler {
             self.books.export_headroom(&engine);
             self.books.evaluate(&mut engine, Instant::now() + ROUND, now);
             self.books.enforce_cap(now);
-            self.books.publish(&mut engine, Instant::now() + ROUND, now);
+            let until = Instant::now() + ROUND;
+            self.books.publish(&mut engine, until, now);
+            is_behind = Instant::now() >= until;
             self.books.shared.metrics.reconcile_duration.observe(began.elapsed().as_secs_f64());
         }
         self.books.enforce_cap(now);
@@ -234,7 +236,11 @@ impl Reconciler {
         let (ledger, depth) = (&self.books.ledger, &self.books.shared.metrics.queue_depth);
         depth.with_label_values(&["diagnose"]).set((ledger.urgent.len() + ledger.sweep.len()) as i64);
         depth.with_label_values(&["write"]).set(ledger.writes_due() as i64);
-        let rest = if self.books.has_pods_to_evaluate() { Duration::ZERO } else { BETWEEN_ROUNDS.max(indexing * 10) };
+        let rest = if self.books.has_pods_to_evaluate() || is_behind {
+            Duration::ZERO
+        } else {
+            BETWEEN_ROUNDS.max(indexing * 10)
+        };
         self.next_round = Instant::now() + rest.min(LONGEST_BETWEEN_ROUNDS);
     }
 

@@ -258,13 +258,10 @@ impl Cause for Undefined {
 
     fn explain(&self, at: &Scene, notes: &mut Notes) {
         let key = &self.key;
-        if at.node_pool().is_some()
-            && at
-                .world
-                .nodes
-                .iter()
-                .any(|view| view.node.node_pool().is_some() && view.node.metadata.labels.contains_key(key))
-        {
+        let carries_it = |position: usize| {
+            at.world.node_label(position, key).is_some() && at.world.nodes[position].node.node_pool().is_some()
+        };
+        if at.node_pool().is_some() && (0..at.world.nodes.len()).any(carries_it) {
             notes.step(
                 "Running nodes do carry that label, but Karpenter plans only with the labels that a NodePool declares",
             );

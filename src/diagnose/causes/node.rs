@@ -161,18 +161,9 @@ impl Misfit {
                     Some(known) => (&**known, cluster.placed.load(name).daemons()),
                     None => departed.map(|departed| (&departed.known, departed.daemons.clone()))?,
                 };
-                let mut free = known.allocatable.clone();
-                free.subtract(&daemons.requested);
-                let view = NodeView {
-                    node: &known.node,
-                    zone: known.node.zone(),
-                    pool: claim.pool(),
-                    load: &daemons,
-                    allocatable: &known.allocatable,
-                    free,
-                };
+                let view = NodeView { pool: claim.pool(), ..NodeView::new(known, &daemons) };
                 let passing = [Filter::Cordoned, Filter::Spread, Filter::PodAffinity, Filter::PodAntiAffinity];
-                let faults = nodes::faults(world, demand, &view.place()).without(&passing);
+                let faults = nodes::faults(world, demand, &view).without(&passing);
                 (faults != Faults::NONE).then(|| (claim.pool(), Self::on(world, assessment, &view, faults)))
             });
         arrived.or_else(|| {

@@ -120,7 +120,7 @@ impl Cause for DaemonDoesNotFit {
         let Some(view) = at.world.node(name) else {
             return format!("The DaemonSet's pod is tied to node {name}, which is gone");
         };
-        match nodes::faults(at.world, at.demand, &view.place()) {
+        match nodes::faults(at.world, at.demand, view) {
             nodes::Faults::NONE => {
                 format!("The DaemonSet's pod is tied to node {name}, where the scheduler found no room")
             }
@@ -133,9 +133,8 @@ impl Cause for DaemonDoesNotFit {
 
     fn explain(&self, at: &Scene, notes: &mut Notes) {
         notes.step("Another node would get a pod of its own, so no provisioner adds one for this pod");
-        let faults = Self::node(at)
-            .and_then(|name| at.world.node(name))
-            .map(|view| nodes::faults(at.world, at.demand, &view.place()));
+        let faults =
+            Self::node(at).and_then(|name| at.world.node(name)).map(|view| nodes::faults(at.world, at.demand, view));
         notes.advise(match faults {
             Some(faults) if faults.has(Filter::HostPort) => {
                 "Move the pod that holds the host port, or give the DaemonSet another port"
