@@ -96,6 +96,8 @@ impl Plane {
             "--token-auth-file=tokens.csv",
             "--authorization-mode=RBAC",
             "--endpoint-reconciler-type=none",
+            // The benchmark's raw LIST comes close to the usual minute.
+            "--request-timeout=5m",
             "--service-account-key-file=account.pub",
             "--service-account-signing-key-file=account.key",
             "--service-account-issuer=https://127.0.0.1",

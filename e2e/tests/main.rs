@@ -22,3 +22,4 @@ mod placement;
 mod reasons;
 mod scheduler;
 mod sizes;
+mod stored;
