@@ -24,8 +24,10 @@ fn probe_pod(name: &str, cpu: &str) -> Value {
 
 impl<'a> Probe<'a> {
     pub fn new(plane: &'a Plane) -> Self {
-        let watch =
-            plane.send(Method::GET, "/apis/provdiag.dev/v1alpha1/namespaces/shop/provisioningdiagnoses?watch=1");
+        let watch = plane.send(
+            Method::GET,
+            "/apis/provdiag.dev/v1alpha1/namespaces/shop/provisioningdiagnoses?watch=1&resourceVersion=0",
+        );
         Self { plane, changes: BufReader::new(watch.send().unwrap()).lines(), random: fastrand::Rng::with_seed(1) }
     }
 

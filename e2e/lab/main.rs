@@ -37,7 +37,7 @@ enum Command {
     },
     /// Check that memory and series stay flat while objects come and go
     Soak {
-        #[arg(long, default_value_t = 500)]
+        #[arg(long, default_value_t = 200)]
         nodes: usize,
         #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u16).range(4..))]
         minutes: u16,

@@ -15,10 +15,17 @@ use crate::objects::Key;
 /// Counts and headroom are brought up to date no more often than this.
 const DETAIL_INTERVAL: SignedDuration = SignedDuration::from_mins(5);
 
+/// Many times what an ordinary pod takes on the largest cluster.
+const COSTLY: Duration = Duration::from_millis(100);
+/// How many times its cost such a pod waits.
+const REST_OF_COSTLY: u32 = 100;
+
 /// What the latest evaluation of a stuck pod came to.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Fingerprint {
     pub headline: u64,
+    /// Of what the pod shares with its replicas.
+    pub shared: u64,
     pub details: u64,
 }
 
@@ -36,6 +43,13 @@ pub struct Pending {
     pub settled: Option<(Fingerprint, u64)>,
     pub settled_at: Timestamp,
     recheck_at: Option<Timestamp>,
+}
+
+impl Pending {
+    /// Such a pod is evaluated again on a clock of its own, or everyone's passes would have to rest for it.
+    pub fn is_costly(&self) -> bool {
+        self.cost > COSTLY
+    }
 }
 
 #[derive(Default)]
@@ -147,14 +161,25 @@ impl Ledger {
         self.entries.get_mut(key)?.pending.as_mut()
     }
 
+    pub fn stuck(&self) -> impl Iterator<Item = (&Key, &Pending)> {
+        self.pending().filter(|(_, pending)| pending.stuck.is_some())
+    }
+
     /// Queues the stuck pods that `wanted` picks for another evaluation.
-    pub fn requeue(&mut self, urgently: bool, mut wanted: impl FnMut(&Pending) -> bool) {
+    pub fn requeue(&mut self, urgently: bool, now: Timestamp, wanted: impl Fn(&Pending) -> bool) {
         let queue = if urgently { &mut self.urgent } else { &mut self.sweep };
-        let stuck = self
-            .entries
-            .iter()
-            .filter_map(|(key, entry)| Some((key, entry.pending.as_ref().filter(|pending| pending.stuck.is_some())?)));
-        stuck.filter(|(_, pending)| wanted(pending)).for_each(|(key, pending)| queue.push(&pending.workload, key));
+        for (key, entry) in &mut self.entries {
+            let Some(pending) = entry.pending.as_mut().filter(|pending| pending.stuck.is_some() && wanted(pending))
+            else {
+                continue;
+            };
+            if pending.is_costly() {
+                let due = pending.recheck_at.into_iter().chain([now + pending.cost * REST_OF_COSTLY]).min();
+                reset(&mut self.alarms, Alarm::Recheck, key, &mut pending.recheck_at, due);
+            } else {
+                queue.push(&pending.workload, key);
+            }
+        }
     }
 
     pub fn writes_due(&self) -> usize {
@@ -248,11 +273,8 @@ impl Ledger {
 
     /// Shares `cap` diagnoses in turn between namespaces, then workloads. Pods that have one keep it if they can.
     pub fn share_cap(&mut self, cap: usize, now: Timestamp) {
-        let mut stuck: Vec<(&Key, &Pending, bool)> = self
-            .pending()
-            .filter(|(_, pending)| pending.stuck.is_some())
-            .map(|(key, pending)| (key, pending, self.entries[key].stored.is_some()))
-            .collect();
+        let mut stuck: Vec<(&Key, &Pending, bool)> =
+            self.stuck().map(|(key, pending)| (key, pending, self.entries[key].stored.is_some())).collect();
         let mut turns = FairQueue::default();
         if stuck.len() > cap {
             // Each workload's pods go in with the stored ones first, and workloads with a stored one end up in front.

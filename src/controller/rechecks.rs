@@ -4,6 +4,7 @@
 use std::time::{Duration, Instant};
 
 use foldhash::{HashMap, HashSet};
+use jiff::Timestamp;
 
 use super::ledger::{Ledger, Pending};
 use crate::name::Name;
@@ -73,14 +74,15 @@ impl Rechecks {
         scopes.chain(self.sweep_due()).min()
     }
 
-    pub fn queue_due(&mut self, ledger: &mut Ledger, now: Instant) {
+    pub fn queue_due(&mut self, ledger: &mut Ledger, now: Instant, time: Timestamp) {
         self.resting_until.retain(|_, until| *until > now);
         let due = self.touched.extract_if(|scope| !self.resting_until.contains_key(scope));
         let mut costs: HashMap<Scope, Duration> = due.map(|scope| (scope, Duration::ZERO)).collect();
         if !costs.is_empty() {
-            ledger.requeue(true, |pending| {
-                Scope::of(pending).any(|scope| costs.get_mut(&scope).map(|cost| *cost += pending.cost).is_some())
-            });
+            ledger.requeue(true, time, |pending| Scope::of(pending).any(|scope| costs.contains_key(&scope)));
+            for (_, pending) in ledger.stuck().filter(|(_, pending)| !pending.is_costly()) {
+                Scope::of(pending).for_each(|scope| _ = costs.entry(scope).and_modify(|cost| *cost += pending.cost));
+            }
             costs.retain(|_, cost| !cost.is_zero());
             // The scopes that are busy at one time share one allowance.
             let busy = (self.resting_until.len() + costs.len()) as u32;
@@ -90,7 +92,7 @@ impl Rechecks {
         if ledger.sweep.is_empty() && self.sweep_due().is_some_and(|due| due <= now) {
             (self.is_all_touched, self.is_load_touched) = (false, false);
             (self.sweep_ended, self.sweep_cost) = (now, Duration::ZERO);
-            ledger.requeue(false, |_| true);
+            ledger.requeue(false, time, |_| true);
         }
     }
 }
@@ -103,25 +105,31 @@ mod tests {
     use crate::objects::Key;
 
     #[test]
-    fn a_costly_pool_rests_between_passes_and_holds_up_no_other() {
+    fn a_busy_pool_rests_between_passes_and_a_costly_pod_holds_up_no_other() {
         let (start, mut ledger) = (Instant::now(), Ledger::default());
-        for (pool, millis) in [("costly", 1000), ("cheap", 1)] {
-            let key = Key::new(&"shop".into(), &pool.into());
+        for (name, pool, millis) in [("slow", "a", 100), ("quick", "b", 1), ("costly", "b", 1000)] {
+            let key = Key::new(&"shop".into(), &name.into());
             ledger.track(
                 &key,
-                &pool.into(),
-                WorkloadId { namespace: "shop".into(), kind: "Pod".into(), name: pool.into() },
+                &name.into(),
+                WorkloadId { namespace: "shop".into(), kind: "Pod".into(), name: name.into() },
             );
             let pending = ledger.pending_mut(&key).unwrap();
             (pending.pool, pending.cost) = (Some(pool.into()), Duration::from_millis(millis));
-            pending.stuck = Some(Fingerprint { headline: 0, details: 0 });
+            pending.stuck = Some(Fingerprint { headline: 0, shared: 0, details: 0 });
         }
+        ledger.urgent = Default::default();
         let mut rechecks = Rechecks::new(start);
-        let mut queued_at = |second: u64| {
-            ["costly", "cheap"].into_iter().for_each(|pool| rechecks.touch(Scope::Pool(pool.into())));
-            rechecks.queue_due(&mut ledger, start + Duration::from_secs(second));
-            std::iter::from_fn(|| ledger.urgent.pop()).count()
+        let queued_at = |millis: u64| {
+            let since = Duration::from_millis(millis);
+            ["a", "b"].into_iter().for_each(|pool| rechecks.touch(Scope::Pool(pool.into())));
+            ledger.ring_alarms(Timestamp::UNIX_EPOCH + since);
+            rechecks.queue_due(&mut ledger, start + since, Timestamp::UNIX_EPOCH + since);
+            let mut names: Vec<String> =
+                std::iter::from_fn(|| ledger.urgent.pop()).map(|pod| pod.name.to_string()).collect();
+            names.sort();
+            names.join(" ")
         };
-        assert_eq!([0, 1, 7, 9].map(&mut queued_at), [2, 1, 1, 2]);
+        assert_eq!([0, 700, 900, 100_000].map(queued_at), ["quick slow", "quick", "quick slow", "costly quick slow"]);
     }
 }

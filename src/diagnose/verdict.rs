@@ -69,7 +69,7 @@ pub struct Verdict {
 }
 
 impl Verdict {
-    pub(super) fn new(
+    pub fn new(
         cluster: &Cluster,
         pending: &PendingPod,
         workload: WorkloadId,

@@ -25,8 +25,7 @@ const AFTER_PANIC: SignedDuration = SignedDuration::from_mins(1);
 pub(super) struct SharedPart(Option<(Arc<Answer>, u64, u64)>);
 
 impl SharedPart {
-    /// Returns the pod's fingerprint, and that of the shared part.
-    pub(super) fn fingerprint(&mut self, engine: &Engine, verdict: &Verdict) -> (Fingerprint, u64) {
+    fn fingerprint(&mut self, engine: &Engine, verdict: &Verdict) -> Fingerprint {
         self.0.take_if(|(answer, ..)| !Arc::ptr_eq(answer, &verdict.answer));
         let (_, headline, shared) = self.0.get_or_insert_with(|| {
             // Fixes are left out of this answer, so what they are patches for stands in for them.
@@ -47,7 +46,7 @@ impl SharedPart {
         let mut details = foldhash::quality::FixedState::with_seed(*shared).build_hasher();
         shared.hash(&mut details);
         verdict.hash_own_part(&mut details);
-        (Fingerprint { headline: *headline, details: details.finish() }, *shared)
+        Fingerprint { headline: *headline, shared: *shared, details: details.finish() }
     }
 }
 
@@ -97,23 +96,23 @@ impl Books {
         verdict
     }
 
-    /// Returns the verdict of a stuck pod, with its fingerprint and that of its shared part.
+    /// Returns the verdict of a stuck pod, with its fingerprint.
     pub(super) fn evaluate_pod(
         &mut self,
         engine: &mut Engine,
         key: &Key,
         shared_part: &mut SharedPart,
         now: Timestamp,
-    ) -> Option<(Verdict, Fingerprint, u64)> {
+    ) -> Option<(Verdict, Fingerprint)> {
         let stuck_from = engine.stuck_from(engine.world().cluster.pending.get(key)?);
         let verdict = (stuck_from <= now).then(|| self.diagnose(engine, key)).flatten();
         let evaluated = verdict.map(|verdict| {
-            let (fingerprint, shared) = shared_part.fingerprint(engine, &verdict);
-            (verdict, fingerprint, shared)
+            let fingerprint = shared_part.fingerprint(engine, &verdict);
+            (verdict, fingerprint)
         });
         let pending = self.ledger.pending_mut(key)?;
         self.is_cap_stale |= pending.stuck.is_some() != evaluated.is_some();
-        (pending.is_evaluated, pending.stuck) = (true, evaluated.as_ref().map(|(_, fingerprint, _)| *fingerprint));
+        (pending.is_evaluated, pending.stuck) = (true, evaluated.as_ref().map(|(_, fingerprint)| *fingerprint));
         let replaced = match &evaluated {
             Some((verdict, ..)) => {
                 let reason = verdict.answer.reason;

@@ -206,7 +206,7 @@ impl Reconciler {
         self.count_launch_failures(now);
         self.books.ledger.set_writing(self.may_write(), now);
         self.books.ledger.ring_alarms(now);
-        self.books.rechecks.queue_due(&mut self.books.ledger, began);
+        self.books.rechecks.queue_due(&mut self.books.ledger, began, now);
         let (mut indexing, mut is_behind) = (Duration::ZERO, false);
         if std::mem::take(&mut self.books.is_headroom_stale)
             || self.books.has_pods_to_evaluate()

@@ -40,16 +40,28 @@ impl Books {
         match need(self) {
             Some(Need::Delete) => self.delete(key.clone()),
             Some(Need::Write | Need::Refresh) => {
+                if let Some((verdict, fingerprint)) = self.as_its_replicas(engine, key) {
+                    return self.write(engine, &verdict, fingerprint, now);
+                }
                 engine.set_fix_search(false);
                 let evaluated = self.evaluate_pod(engine, key, shared_part, now);
                 let is_due = matches!(need(self), Some(Need::Write | Need::Refresh));
-                if let Some((verdict, fingerprint, shared)) = evaluated.filter(|_| is_due) {
-                    let verdict = self.with_fixes(engine, verdict, shared);
+                if let Some((verdict, fingerprint)) = evaluated.filter(|_| is_due) {
+                    let verdict = self.with_fixes(engine, verdict, fingerprint.shared);
                     self.write(engine, &verdict, fingerprint, now);
                 }
             }
             _ => {}
         }
+    }
+
+    /// Workloads take turns at writing, so without this each write in a storm would evaluate its shape anew.
+    fn as_its_replicas(&self, engine: &Engine, key: &Key) -> Option<(Verdict, Fingerprint)> {
+        let (ledger, cluster) = (&self.ledger, engine.world().cluster);
+        let tracked = ledger.entries.get(key)?.pending.as_ref()?;
+        let fingerprint = tracked.stuck.filter(|_| !ledger.urgent.contains(key))?;
+        let answer = self.whole_answers.get(&fingerprint.shared)?.clone();
+        Some((Verdict::new(cluster, cluster.pending.get(key)?, tracked.workload.clone(), answer, None), fingerprint))
     }
 
     fn with_fixes(&mut self, engine: &mut Engine, mut verdict: Verdict, shared: u64) -> Verdict {
