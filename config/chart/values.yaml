@@ -5,6 +5,7 @@ image:
 replicas: 2
 # More flags for `provdiag run`, such as --pending-after=1m.
 extraArgs: []
+# These cover 5,000 nodes and 10,000 stuck pods; see docs/performance.md.
 resources:
   requests: {cpu: 50m, memory: 128Mi}
   limits: {memory: 512Mi}
