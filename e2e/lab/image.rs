@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use crate::harness::build::*;
-use crate::harness::{Controller, Plane, Process, equal, eventually, free_port};
+use crate::harness::{Controller, Plane, Process, equal, eventually, free_port, output_of};
 
 pub fn run(container: &str) {
     let plane = Plane::start();
@@ -24,4 +24,6 @@ pub fn run(container: &str) {
     plane.await_reason("cart", "LabelNotDefined");
     eventually(|| equal(controller.metric("provdiag_stuck_pods", &[]), 1.0));
     print!("{}", plane.kubectl(&["get", "provisioningdiagnoses", "-A"]));
+    // Killing buildah would leave the process in the container running.
+    output_of(Command::new("pkill").args(["-f", &format!("^/provdiag run .*127.0.0.1:{port}$")]));
 }
