@@ -163,7 +163,7 @@ fn write_about_pods(board: &Board, text: &mut String) -> prometheus::Result<()> 
     )
 }
 
-/// A series at a time, because the library's own form of 10,000 takes four times the memory of their text.
+/// A series at a time, because the library's own form of a series allocates every label's name and value.
 fn write_gauges<'a>(
     name: &str,
     help: &str,

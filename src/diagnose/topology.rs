@@ -265,7 +265,7 @@ impl Topology {
                 .filter(repels)
                 .for_each(|term| by_key.entry(&term.topology_key).or_default().push((pod, nodes)));
         }
-        // Any tenant can invent keys. Those that nodes really have come first.
+        // Any tenant can invent keys. The well-known ones come first.
         let mut by_key: Vec<_> = by_key.into_iter().collect();
         by_key.sort_by_key(|(key, _)| !keys::is_well_known(key) && **key != keys::HOSTNAME);
         for (key, repellers) in by_key.into_iter().take(MOST_REPELLED_KEYS) {

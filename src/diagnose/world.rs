@@ -187,7 +187,7 @@ impl<'c> World<'c> {
         self.class_sizes.borrow_mut().entry(filters.to_vec()).or_insert_with(select).clone()
     }
 
-    /// For a pass over all nodes. The first keys asked for get a column, which is many times faster to read than
+    /// For a pass over all nodes. The first keys asked for get a column, which is faster to read than
     /// thousands of maps.
     pub(super) fn node_label(&self, position: usize, key: &Name) -> Option<&Name> {
         let column = || {
