@@ -21,6 +21,11 @@ impl Name {
         &self.0
     }
 
+    /// The same for equal names, for as long as one of them lives. It is quicker to hash than the text.
+    pub fn address(&self) -> usize {
+        std::ptr::from_ref::<String>(&self.0).addr()
+    }
+
     pub fn non_empty(&self) -> Option<&Name> {
         (!self.is_empty()).then_some(self)
     }

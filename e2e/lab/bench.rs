@@ -130,10 +130,9 @@ impl Bench {
 
     fn busy_hour(&self, controller: &Controller) {
         row("With events repeated and running pods replaced", cost_of_waiting(controller));
-        row(
-            "A failed launch to the changed diagnosis, p99",
-            spread_of(&Probe::new(&self.plane).launch_failures(PROBES)),
-        );
+        let probe = |pool| spread_of(&Probe::new(&self.plane).launch_failures(pool, PROBES));
+        row("A failed launch to the changed diagnosis, p99", probe("probe"));
+        row("The same in a pool whose other waiting pods all change too", probe("pool-4"));
     }
 
     /// A restarted API server has no history to resume a watch from, so every source is listed again.

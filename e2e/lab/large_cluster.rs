@@ -132,7 +132,7 @@ fn deployment_of(pod: &Value, replicas: usize) -> Value {
 }
 
 /// A node with all that it runs, and its share of the Deployments and the stuck pods.
-fn share_of(node: usize) -> Vec<Value> {
+pub fn share_of(node: usize) -> Vec<Value> {
     let mut objects = Vec::from(machine(node));
     let zone = objects[0]["metadata"]["labels"][ZONE].clone();
     objects.extend(disk(&format!("disk-{node}"), &[zone.as_str().unwrap()]));

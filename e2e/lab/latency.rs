@@ -18,8 +18,8 @@ pub struct Probe<'a> {
     random: fastrand::Rng,
 }
 
-fn probe_pod(name: &str, cpu: &str) -> Value {
-    unschedulable(pod(name, cpu).with_spec(json!({"nodeSelector": {"team": "probe"}})))
+fn probe_pod(name: &str, pool: &str, cpu: &str) -> Value {
+    unschedulable(pod(name, cpu).with_spec(json!({"nodeSelector": {"team": pool}})))
 }
 
 impl<'a> Probe<'a> {
@@ -45,24 +45,22 @@ impl<'a> Probe<'a> {
     /// A pod of a new workload that has already waited long enough.
     pub fn new_workload(&mut self, number: usize) -> f64 {
         let name = format!("new-{number}");
-        self.seconds_until(&name, "PodTooLarge", |plane| drop(plane.create(&[probe_pod(&name, "5000")])))
+        self.seconds_until(&name, "PodTooLarge", |plane| drop(plane.create(&[probe_pod(&name, "probe", "5000")])))
     }
 
-    /// A waiting pod's NodeClaim fails, each time with another error than the time before.
-    pub fn launch_failures(&mut self, count: usize) -> Vec<f64> {
+    /// A NodeClaim of a waiting pod's pool fails, each time with another error than the time before.
+    pub fn launch_failures(&mut self, pool: &str, count: usize) -> Vec<f64> {
         let failures = [(REGIONAL_QUOTA, "QuotaExceeded"), (SUBNET_FULL, "SubnetFull")];
-        let claim = refused_claim("probe-x7k2p", SUBNET_FULL);
-        self.plane.create(&[probe_pod("waiting", "8"), claim.clone()]);
-        self.seconds_until("waiting", "SubnetFull", |_| {});
+        let (pod, name) = (format!("waiting-for-{pool}"), format!("{pool}-failed"));
+        let claim = refused_claim(&name, SUBNET_FULL);
+        self.plane.request(Method::DELETE, &Plane::path_of(&claim), None).ok();
+        self.plane.create(&[claim.clone(), probe_pod(&pod, pool, "8")]);
+        self.seconds_until(&pod, "SubnetFull", |_| {});
         let fail = |(message, reason): (&str, &str)| {
-            let status = json!({"status": refused_claim("probe-x7k2p", message)["status"]});
-            self.seconds_until("waiting", reason, |plane| {
-                plane.patch(&format!("{}/status", Plane::path_of(&claim)), status)
-            })
+            let status = json!({"status": refused_claim(&name, message)["status"]});
+            self.seconds_until(&pod, reason, |plane| plane.patch(&format!("{}/status", Plane::path_of(&claim)), status))
         };
-        let seconds = failures.into_iter().cycle().take(count).map(fail).collect();
-        self.plane.delete(&claim);
-        seconds
+        failures.into_iter().cycle().take(count).map(fail).collect()
     }
 }
 

@@ -29,7 +29,7 @@ fn plane_with(pods: usize) -> Plane {
 fn await_all_right(plane: &Plane, controller: &Controller) {
     within(150, || {
         let wanted: Vec<Value> = plane
-            .list("/api/v1/pods")
+            .list("/api/v1/pods?fieldSelector=spec.nodeName=")
             .iter()
             .map(|pod| json!([pod["metadata"]["uid"], "LabelNotDefined", "Derived"]))
             .collect();
@@ -65,6 +65,8 @@ fn the_standby_takes_over_from_a_killed_leader() {
     eventually(|| equal((counted(&standby), standby.metric("provdiag_leader", &[])), (0.0, 0.0)));
     plane.api_server.as_ref().unwrap().signal("CONT");
     eventually(|| equal(counted(&standby), 6.0));
+    plane.delete(&stuck(0));
+    await_all_right(&plane, &standby);
 }
 
 #[test]
@@ -136,11 +138,21 @@ fn past_the_cap_a_storm_hides_no_one_and_a_hostile_pod_changes_no_answer() {
         "schedulerName": "\u{1b}[2J\"\n".repeat(1000),
         "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}},
     }));
-    plane.create(&[hostile, unschedulable(pod("other", "5000"))]);
+    let newcomers = [hostile, unschedulable(pod("other", "5000"))];
+    plane.create(&newcomers);
     plane.await_reason("other", "PodTooLarge");
     eventually(|| equal((plane.diagnoses().len(), plane.diagnoses().contains_key("default/hostile")), (10, true)));
     assert!(plane.diagnoses().values().all(|diagnosis| diagnosis["status"].to_string().len() < 8192));
     assert_eq!(controller.metric("provdiag_stuck_pods", &["shop", "LabelNotDefined"]), 30.0);
+
+    // Pods that had no room under the cap get theirs as others leave.
+    let stored = plane.diagnoses();
+    let (with, without): (Vec<usize>, Vec<usize>) =
+        (0..30).partition(|number| stored.contains_key(&format!("shop/web-7d9f-{number}")));
+    assert_eq!(with.len(), 8);
+    with.iter().chain(&without[10..]).for_each(|number| plane.delete(&stuck(*number)));
+    newcomers.iter().for_each(|pod| plane.delete(pod));
+    await_all_right(&plane, &controller);
 }
 
 #[test]
@@ -163,6 +175,8 @@ fn a_tenants_huge_pods_made_up_events_and_anti_affinity_cost_little_and_change_n
     plane.await_reason("plain", "ProvisionerSilent");
     let growth = controller.process.memory("VmHWM") - before;
     assert!(growth < 15.0, "50 MB of pods added {growth} MiB");
+    plane.delete(&pod("plain", "1"));
+    await_all_right(&plane, &controller);
 }
 
 #[test]

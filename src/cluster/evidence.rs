@@ -110,7 +110,7 @@ impl Cluster {
             (claim.spec.resources, claim.status.allocatable) = Default::default();
         }
         let pool = Name::from(claim.pool());
-        change_if(put(&mut self.node_claims, claim.name().clone(), Box::new(claim)), Change::Pool(pool))
+        change_if(put(&mut self.node_claims, claim.name().clone(), Box::new(claim)), Change::Launches(pool))
     }
 
     /// A claim's latest refusal held until the claim moved on.
@@ -134,7 +134,7 @@ impl Cluster {
             let error = LaunchError::read("RegistrationFailed".into(), "Deleted after its node failed to register");
             self.memory.record(Failure::new(Origin::Operation, name, claim.pool(), error, now));
         }
-        let change = Change::Pool(claim.pool().into());
+        let change = Change::Launches(claim.pool().into());
         self.departed_claims.push(*claim);
         self.departed_claims.drain(..self.departed_claims.len().saturating_sub(MOST_DEPARTED));
         change
@@ -159,7 +159,7 @@ impl Cluster {
         let (origin, object, pool) = match (subject.kind.as_str(), autoscaler::group_named_in(event.text())) {
             ("NodePool", _) => {
                 self.events.note_emptied_pool(event, now);
-                return Change::Pool(subject.name.clone());
+                return Change::Launches(subject.name.clone());
             }
             ("NodeClaim", _) if event.reason == "AsyncProvisioningError" => {
                 (Origin::Operation, subject.name.clone(), pool_of_claim(&subject.name))
@@ -171,7 +171,7 @@ impl Cluster {
         let error = LaunchError::read(event.reason.clone(), event.text());
         let failure = Failure::new(origin, &object, pool, error, event.first_seen().min(now));
         let failure = Failure { last_seen: event.last_seen().min(now), count: event.occurrences(), ..failure };
-        change_if(self.memory.record(failure), Change::Pool(pool.into()))
+        change_if(self.memory.record(failure), Change::Launches(pool.into()))
     }
 
     pub(super) fn apply_config_map(&mut self, config_map: &ConfigMap, now: Timestamp) -> Result<Change, String> {

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::{Cluster, DepartedNode, KnownNode, PendingPod};
 use crate::name::Name;
-use crate::objects::{AUTOSCALER_STATUS, Key, Kind, Node, Object, Pod};
+use crate::objects::{AUTOSCALER_STATUS, Key, Kind, Node, Object, Pod, PodSpec};
 
 pub(super) const MOST_DEPARTED: usize = 256;
 const MOST_POD_LABELS: usize = 256;
@@ -23,6 +23,8 @@ pub enum Change {
     Load,
     /// Anyone's, and most likely those of this pool's pods.
     Pool(Name),
+    /// Anyone's, and most likely those of the pods that this pool admits.
+    Launches(Name),
     Everything,
 }
 
@@ -156,6 +158,7 @@ impl Cluster {
         if pod.metadata.labels.len() > MOST_POD_LABELS {
             let first = pod.metadata.labels.iter().take(MOST_POD_LABELS);
             pod.metadata.labels = ArcIntern::new(first.map(|(key, value)| (key.clone(), value.clone())).collect());
+            pod.spec = ArcIntern::new(PodSpec { truncated: pod.spec.truncated || !is_bound, ..(*pod.spec).clone() });
         }
         if is_bound {
             let changed = self.placed.insert(&pod);

@@ -139,7 +139,7 @@ impl Intake {
             Update::Listing | Update::Down(None) => Change::Nothing,
             Update::Listed | Update::Up => set_sight(Sight::Complete),
             Update::Down(Some(sight)) => set_sight(sight),
-            Update::Gone(raw) => cluster.remove(kind, &raw.meta().key(), now),
+            Update::Gone(identity) => cluster.remove(kind, &identity.key(), now),
             Update::Seen(Ok(object)) => cluster.apply(object, now).unwrap_or_else(|problem| {
                 malformed(problem);
                 Change::Nothing

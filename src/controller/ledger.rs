@@ -6,7 +6,7 @@ use std::time::Duration;
 use foldhash::HashMap;
 use jiff::{SignedDuration, Timestamp};
 
-use super::queue::FairQueue;
+use super::queue::{FairQueue, Lane, Lanes};
 use super::stored::Stored;
 use crate::cluster::WorkloadId;
 use crate::name::Name;
@@ -36,6 +36,8 @@ pub struct Pending {
     /// `None` until the pod has waited long enough.
     pub stuck: Option<Fingerprint>,
     pub pool: Option<Name>,
+    /// Nothing in its own spec or in the pool's is in the way.
+    pub is_admitted: bool,
     /// What its latest evaluation took.
     pub cost: Duration,
     pub is_over_cap: bool,
@@ -109,10 +111,7 @@ enum Alarm {
 #[derive(Default)]
 pub struct Ledger {
     pub entries: HashMap<Key, Entry>,
-    /// Pods whose own evidence or whose pool has changed.
-    pub urgent: FairQueue,
-    /// Pods that some change elsewhere may have touched.
-    pub sweep: FairQueue,
+    pub to_evaluate: Lanes,
     pub writes: FairQueue,
     pub refreshes: FairQueue,
     /// While false nothing takes from those two queues, so nothing is put there.
@@ -123,7 +122,7 @@ pub struct Ledger {
 impl Ledger {
     /// Notes a pending pod, new or changed, for evaluation.
     pub fn track(&mut self, key: &Key, uid: &Name, workload: WorkloadId) {
-        self.urgent.push(&workload, key);
+        self.to_evaluate[Lane::Urgent].push(&workload, key);
         let slot = &mut self.entries.entry(key.clone()).or_default().pending;
         match slot {
             Some(pending) => pending.workload = workload,
@@ -134,6 +133,7 @@ impl Ledger {
                     workload,
                     is_evaluated: false,
                     is_over_cap: false,
+                    is_admitted: false,
                     stuck,
                     pool,
                     cost,
@@ -166,8 +166,7 @@ impl Ledger {
     }
 
     /// Queues the stuck pods that `wanted` picks for another evaluation.
-    pub fn requeue(&mut self, urgently: bool, now: Timestamp, wanted: impl Fn(&Pending) -> bool) {
-        let queue = if urgently { &mut self.urgent } else { &mut self.sweep };
+    pub fn requeue(&mut self, lane: Lane, now: Timestamp, mut wanted: impl FnMut(&Pending) -> bool) {
         for (key, entry) in &mut self.entries {
             let Some(pending) = entry.pending.as_mut().filter(|pending| pending.stuck.is_some() && wanted(pending))
             else {
@@ -177,7 +176,7 @@ impl Ledger {
                 let due = pending.recheck_at.into_iter().chain([now + pending.cost * REST_OF_COSTLY]).min();
                 reset(&mut self.alarms, Alarm::Recheck, key, &mut pending.recheck_at, due);
             } else {
-                queue.push(&pending.workload, key);
+                self.to_evaluate[lane].push(&pending.workload, key);
             }
         }
     }
@@ -264,7 +263,7 @@ impl Ledger {
             match (alarm, self.entries.get_mut(&key).and_then(|entry| entry.pending.as_mut())) {
                 (Alarm::Recheck, Some(pending)) => {
                     pending.recheck_at = None;
-                    self.urgent.push(&pending.workload, &key);
+                    self.to_evaluate[Lane::Urgent].push(&pending.workload, &key);
                 }
                 _ => self.review(&key, now),
             }

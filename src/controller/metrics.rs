@@ -116,6 +116,8 @@ impl Metrics {
     }
 }
 
+const SERIES_AT_ONCE: usize = 64;
+
 type Labels<'a> = Vec<(&'static str, &'a str)>;
 
 fn write_about_pods(board: &Board, text: &mut String) -> prometheus::Result<()> {
@@ -163,7 +165,7 @@ fn write_about_pods(board: &Board, text: &mut String) -> prometheus::Result<()> 
     )
 }
 
-/// A series at a time, because the library's own form of a series allocates every label's name and value.
+/// A few series at a time, because the library's own form of a series allocates every label's name and value.
 fn write_gauges<'a>(
     name: &str,
     help: &str,
@@ -186,12 +188,13 @@ fn write_gauges<'a>(
     family.set_name(name.to_owned());
     family.set_help(help.to_owned());
     family.set_field_type(MetricType::GAUGE);
-    let mut encoded = String::new();
-    for (position, one) in series.enumerate() {
-        family.set_metric(vec![metric(one)]);
+    let (mut series, mut encoded, mut header_lines) = (series.map(metric).peekable(), String::new(), 0);
+    while series.peek().is_some() {
+        family.set_metric(series.by_ref().take(SERIES_AT_ONCE).collect());
         encoded.clear();
         TextEncoder::new().encode_utf8(std::slice::from_ref(&family), &mut encoded)?;
-        text.extend(encoded.split_inclusive('\n').filter(|line| position == 0 || !line.starts_with('#')));
+        // The encoder repeats HELP and TYPE each time.
+        text.extend(encoded.split_inclusive('\n').skip(std::mem::replace(&mut header_lines, 2)));
     }
     Ok(())
 }

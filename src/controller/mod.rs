@@ -148,9 +148,9 @@ fn start_watches(client: &kube::Client, namespace: &str, inputs: &mpsc::Sender<I
             match source.kind() {
                 Some(kind) => Input::Model(
                     source,
-                    update.read(|raw| raw.read(kind).map_err(|problem| (raw.meta().key(), problem))),
+                    update.read(|raw| raw.read(kind).map_err(|problem| (raw.identity().key(), problem))),
                 ),
-                None => Input::Diagnoses(update.read(|raw| (raw.meta().key(), Stored::of(raw)))),
+                None => Input::Diagnoses(update.read(Stored::read)),
             }
         };
         let watcher = Watcher::new(Feed::new(client, source, namespace), inputs.clone(), convert);

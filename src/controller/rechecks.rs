@@ -7,6 +7,7 @@ use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 
 use super::ledger::{Ledger, Pending};
+use super::queue::Lane;
 use crate::name::Name;
 
 /// How many times its cost a pass waits, after a change that may alter an answer.
@@ -20,12 +21,16 @@ const LEAST_REST_AFTER_LOAD: Duration = Duration::from_secs(3);
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Scope {
     Pool(Name),
+    /// Those of a pool's pods that only wait for it to add a node. A claim rarely matters to the others.
+    Launches(Name),
     Namespace(Name),
 }
 
 impl Scope {
     fn of(pending: &Pending) -> impl Iterator<Item = Self> {
-        pending.pool.clone().map(Self::Pool).into_iter().chain([Self::Namespace(pending.workload.namespace.clone())])
+        let (pool, namespace) = (pending.pool.clone(), pending.workload.namespace.clone());
+        let launches = pool.clone().filter(|_| pending.is_admitted).map(Self::Launches);
+        [pool.map(Self::Pool), launches, Some(Self::Namespace(namespace))].into_iter().flatten()
     }
 }
 
@@ -79,20 +84,23 @@ impl Rechecks {
         let due = self.touched.extract_if(|scope| !self.resting_until.contains_key(scope));
         let mut costs: HashMap<Scope, Duration> = due.map(|scope| (scope, Duration::ZERO)).collect();
         if !costs.is_empty() {
-            ledger.requeue(true, time, |pending| Scope::of(pending).any(|scope| costs.contains_key(&scope)));
-            for (_, pending) in ledger.stuck().filter(|(_, pending)| !pending.is_costly()) {
-                Scope::of(pending).for_each(|scope| _ = costs.entry(scope).and_modify(|cost| *cost += pending.cost));
-            }
+            ledger.requeue(Lane::Urgent, time, |pending| {
+                let (share, mut is_due) = (if pending.is_costly() { Duration::ZERO } else { pending.cost }, false);
+                for scope in Scope::of(pending) {
+                    is_due |= costs.get_mut(&scope).map(|cost| *cost += share).is_some();
+                }
+                is_due
+            });
             costs.retain(|_, cost| !cost.is_zero());
             // The scopes that are busy at one time share one allowance.
             let busy = (self.resting_until.len() + costs.len()) as u32;
             let rest = |cost: Duration| (cost * REST * busy).min(LONGEST_SHARED_REST).max(cost * REST);
             self.resting_until.extend(costs.into_iter().map(|(scope, cost)| (scope, now + rest(cost))));
         }
-        if ledger.sweep.is_empty() && self.sweep_due().is_some_and(|due| due <= now) {
+        if ledger.to_evaluate[Lane::Sweep].is_empty() && self.sweep_due().is_some_and(|due| due <= now) {
             (self.is_all_touched, self.is_load_touched) = (false, false);
             (self.sweep_ended, self.sweep_cost) = (now, Duration::ZERO);
-            ledger.requeue(false, time, |_| true);
+            ledger.requeue(Lane::Sweep, time, |_| true);
         }
     }
 }
@@ -104,32 +112,49 @@ mod tests {
     use crate::cluster::WorkloadId;
     use crate::objects::Key;
 
-    #[test]
-    fn a_busy_pool_rests_between_passes_and_a_costly_pod_holds_up_no_other() {
-        let (start, mut ledger) = (Instant::now(), Ledger::default());
-        for (name, pool, millis) in [("slow", "a", 100), ("quick", "b", 1), ("costly", "b", 1000)] {
+    /// Stuck pods, each with its pool and its cost in milliseconds.
+    fn ledger_of(pods: &[(&str, &str, u64)]) -> Ledger {
+        let mut ledger = Ledger::default();
+        for &(name, pool, millis) in pods {
             let key = Key::new(&"shop".into(), &name.into());
-            ledger.track(
-                &key,
-                &name.into(),
-                WorkloadId { namespace: "shop".into(), kind: "Pod".into(), name: name.into() },
-            );
+            let workload = WorkloadId { namespace: "shop".into(), kind: "Pod".into(), name: name.into() };
+            ledger.track(&key, &name.into(), workload);
             let pending = ledger.pending_mut(&key).unwrap();
             (pending.pool, pending.cost) = (Some(pool.into()), Duration::from_millis(millis));
             pending.stuck = Some(Fingerprint { headline: 0, shared: 0, details: 0 });
+            pending.is_admitted = name != "misspelt";
         }
-        ledger.urgent = Default::default();
+        ledger.to_evaluate = Default::default();
+        ledger
+    }
+
+    /// For each of these times in milliseconds, the pods that are queued when these scopes are touched again.
+    fn queued<const N: usize>(mut ledger: Ledger, scopes: &[Scope], times: [u64; N]) -> [String; N] {
+        let start = Instant::now();
         let mut rechecks = Rechecks::new(start);
-        let queued_at = |millis: u64| {
-            let since = Duration::from_millis(millis);
-            ["a", "b"].into_iter().for_each(|pool| rechecks.touch(Scope::Pool(pool.into())));
+        times.map(Duration::from_millis).map(|since| {
+            scopes.iter().for_each(|scope| rechecks.touch(scope.clone()));
             ledger.ring_alarms(Timestamp::UNIX_EPOCH + since);
             rechecks.queue_due(&mut ledger, start + since, Timestamp::UNIX_EPOCH + since);
-            let mut names: Vec<String> =
-                std::iter::from_fn(|| ledger.urgent.pop()).map(|pod| pod.name.to_string()).collect();
+            let pods = std::iter::from_fn(|| ledger.to_evaluate[Lane::Urgent].pop());
+            let mut names: Vec<String> = pods.map(|pod| pod.name.to_string()).collect();
             names.sort();
             names.join(" ")
-        };
-        assert_eq!([0, 700, 900, 100_000].map(queued_at), ["quick slow", "quick", "quick slow", "costly quick slow"]);
+        })
+    }
+
+    #[test]
+    fn a_busy_pool_rests_between_passes_and_a_costly_pod_holds_up_no_other() {
+        let ledger = ledger_of(&[("slow", "a", 100), ("quick", "b", 1), ("costly", "b", 1000)]);
+        assert_eq!(
+            queued(ledger, &["a", "b"].map(|pool| Scope::Pool(pool.into())), [0, 700, 900, 100_000]),
+            ["quick slow", "quick", "quick slow", "costly quick slow"]
+        );
+    }
+
+    #[test]
+    fn a_launch_does_not_wait_for_pods_that_their_own_spec_blocks() {
+        let ledger = ledger_of(&[("misspelt", "a", 100), ("waiting", "a", 1), ("elsewhere", "b", 1)]);
+        assert_eq!(queued(ledger, &[Scope::Launches("a".into())], [0, 1, 10]), ["waiting", "", "waiting"]);
     }
 }

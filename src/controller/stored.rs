@@ -6,6 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use super::digest;
 use crate::api::{Category, DiagnosisStatus, ProvisioningDiagnosis, Reason};
 use crate::name::Name;
+use crate::objects::Key;
 use crate::sources::feed::Raw;
 
 pub struct Stored {
@@ -21,11 +22,12 @@ pub struct Stored {
 }
 
 impl Stored {
-    pub fn of(raw: &Raw) -> Self {
-        let (meta, resource) = (raw.meta(), serde_json::from_str::<ProvisioningDiagnosis>(raw.json()).ok());
+    pub fn read(raw: &Raw) -> (Key, Self) {
+        let (meta, resource) = (raw.identity(), serde_json::from_str::<ProvisioningDiagnosis>(raw.json()).ok());
         let status = resource.as_ref().and_then(|resource| resource.status.as_ref());
         let conditions = status.iter().flat_map(|status| &status.conditions);
-        Self {
+        let key = meta.key();
+        let stored = Self {
             uid: meta.uid.into(),
             resource_version: meta.resource_version.into(),
             generation: meta.generation,
@@ -38,7 +40,8 @@ impl Stored {
                 })
                 .collect(),
             content: resource.as_ref().map_or(0, content),
-        }
+        };
+        (key, stored)
     }
 
     /// Makes `resource` an update of this object. A condition keeps its time until its status changes.

@@ -99,7 +99,7 @@ impl Writer {
             };
             match writer.attempt(if is_update { "update" } else { "create" }, request).await {
                 Err(404) if is_update => Ok(Outcome::Gone(None)),
-                outcome => outcome.map(|raw| Outcome::Stored(Stored::of(&raw))),
+                outcome => outcome.map(|raw| Outcome::Stored(Stored::read(&raw).1)),
             }
         });
     }

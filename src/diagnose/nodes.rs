@@ -4,10 +4,10 @@ use strum::IntoEnumIterator;
 
 use super::World;
 use super::demand::Demand;
+use super::node_labels::NodeSet;
 use super::topology::RuleKind;
 use super::world::NodeView;
 use crate::messages::scheduler::Filter;
-use crate::name::Name;
 use crate::scheduling::{PODS, Taint};
 use crate::text;
 
@@ -44,17 +44,30 @@ impl Faults {
     }
 }
 
-/// For each of `World::nodes`.
+/// `faults` for each of `World::nodes`.
 pub fn all_faults(world: &World, demand: &Demand) -> Vec<Faults> {
-    let judge = |(position, view)| faults_by(world, demand, view, |key| world.node_label(position, key));
-    world.nodes.iter().enumerate().map(judge).collect()
+    let (labels, topology) = (&world.node_labels, &demand.topology);
+    let mut faults: Vec<Faults> = world.nodes.iter().map(|view| apart_from_labels(world, demand, view)).collect();
+    let mut pass_only = |filter: Filter, nodes: NodeSet| nodes.zeroes().for_each(|node| faults[node].add(filter, true));
+    pass_only(Filter::Selector, labels.selected_by(demand.spec()));
+    demand.volumes.needs.iter().for_each(|need| pass_only(Filter::VolumeTopology, need.nodes_in_reach(world)));
+    for rule in topology.hard_rules() {
+        pass_only(filter_of(rule.kind), labels.matching(&rule.key, |domain| topology.permits(rule, domain, false)));
+    }
+    faults
 }
 
 pub fn faults(world: &World, demand: &Demand, view: &NodeView) -> Faults {
-    faults_by(world, demand, view, |key| view.node.metadata.label(key))
+    let (labels, mut faults) = (&view.node.metadata.labels, apart_from_labels(world, demand, view));
+    faults.add(Filter::Selector, !demand.spec().selects(view.node.name(), labels));
+    faults.add(Filter::VolumeTopology, demand.volumes.needs.iter().any(|need| !need.allows(labels)));
+    for rule in demand.topology.hard_rules() {
+        faults.add(filter_of(rule.kind), !demand.topology.permits(rule, labels.get(&rule.key), false));
+    }
+    faults
 }
 
-fn faults_by<'a>(world: &World, demand: &Demand, view: &NodeView, label: impl Fn(&Name) -> Option<&'a Name>) -> Faults {
+fn apart_from_labels(world: &World, demand: &Demand, view: &NodeView) -> Faults {
     let (spec, mut faults) = (demand.spec(), Faults::NONE);
     if view.is_cordoned {
         let cordon =
@@ -64,7 +77,6 @@ fn faults_by<'a>(world: &World, demand: &Demand, view: &NodeView, label: impl Fn
     for taint in view.taints.iter().filter(|taint| taint.repels(&spec.tolerations)) {
         faults.add(if taint.is_transient() { Filter::Cordoned } else { Filter::Taint }, true);
     }
-    faults.add(Filter::Selector, !spec.selects_by(view.node.name(), &label));
     let held = || view.load.pods.iter().flat_map(|pod| &pod.ports);
     faults.add(Filter::HostPort, demand.ports.iter().any(|port| held().any(|other| other.clashes(port))));
     faults.add(Filter::Resources, !demand.requests.fits(&view.free));
@@ -74,14 +86,10 @@ fn faults_by<'a>(world: &World, demand: &Demand, view: &NodeView, label: impl Fn
         faults.add(Filter::VolumeUnbound, fault.reason() == crate::api::Reason::VolumeClaimUnbound);
         faults.add(Filter::VolumeInUse, fault.reason() == crate::api::Reason::VolumeInUse);
     }
-    faults.add(Filter::VolumeTopology, volumes.needs.iter().any(|need| !need.allows(&view.node.metadata.labels)));
     faults.add(
         Filter::AttachLimit,
         volumes.exceed_attach_limit(world.cluster, demand.namespace(), view.node.name(), view.load),
     );
-    for rule in demand.topology.hard_rules() {
-        faults.add(filter_of(rule.kind), !demand.topology.permits(rule, label(&rule.key), false));
-    }
     faults
 }
 

@@ -111,7 +111,9 @@ fn lead_up(at: &Scene, assessment: &Assessment, fit: Option<&Fit>, notes: &mut N
 fn note_blind_spots(at: &Scene, assessment: &Assessment, story: &Story, reason: Reason, notes: &mut Notes) {
     let (cluster, demand) = (at.world.cluster, at.demand);
     if demand.spec().truncated {
-        notes.doubt("The pod has more terms, values or volumes than provdiag evaluates, and the rest were ignored");
+        notes.doubt(
+            "The pod has more terms, values, labels or volumes than provdiag evaluates, and the rest were ignored",
+        );
     }
     if matches!(reason, Reason::SchedulingGated | Reason::NotSeenByScheduler | Reason::Preempting) {
         return;
@@ -141,8 +143,14 @@ fn note_blind_spots(at: &Scene, assessment: &Assessment, story: &Story, reason: 
             kind.name()
         ));
     }
-    if reason == Reason::ProvisionerSilent && cluster.workloads_of(Kind::DaemonSet).count() > at.world.daemons.len() {
-        notes.doubt("A namespace has more DaemonSets than provdiag evaluates: kubectl get daemonsets -A");
+    // What other tenants made too much of can only hide a blocker, so it casts no doubt on one that was found.
+    if matches!(reason, Reason::ProvisionerSilent | Reason::OfferingsUnavailable | Reason::Unknown) {
+        if cluster.workloads_of(Kind::DaemonSet).count() > at.world.daemons.len() {
+            notes.doubt("A namespace has more DaemonSets than provdiag evaluates: kubectl get daemonsets -A");
+        }
+        if demand.topology.is_cut {
+            notes.doubt("Other pods' anti-affinity repels the pod by more topology keys than provdiag evaluates");
+        }
     }
     if let Some(pool) = at.node_pool() {
         if !pool.is_azure() {

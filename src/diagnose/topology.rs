@@ -6,8 +6,9 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 
 use super::World;
+use super::census::Census;
 use super::demand::Shape;
-use super::world::NodeView;
+use super::node_labels::NodeSet;
 use crate::cluster::Footprint;
 use crate::name::Name;
 use crate::objects::{PodAffinityTerm, PodSpec, SpreadConstraint};
@@ -40,7 +41,7 @@ pub struct Rule {
     pub preference: Option<i32>,
     pub selector: Option<LabelSelector>,
     pub selects_self: bool,
-    /// Matching pods in each domain that kube-scheduler knows.
+    /// Matching pods in each domain that kube-scheduler knows. It filters by no preference, which has none.
     pub counts: HashMap<Name, u32>,
     /// The count that skew is measured from.
     pub floor: u32,
@@ -53,6 +54,8 @@ pub struct Topology {
     pub rules: Vec<Rule>,
     /// No pod matches the affinity terms and this one matches them all, so it may start the group anywhere.
     starts_group: bool,
+    /// Other pods repel this one by more keys than are evaluated.
+    pub is_cut: bool,
 }
 
 fn matches(selector: &Option<LabelSelector>, labels: &Labels) -> bool {
@@ -108,77 +111,42 @@ fn is_hard(constraint: &SpreadConstraint) -> bool {
 
 /// What decides whether a node counts for a pod's spread constraints, worked out once for all of them.
 struct Suitability {
-    is_selected: bool,
-    /// The last of the OR-ed terms that selects it, as Karpenter reads them.
-    last_term: Option<usize>,
-    repels: bool,
+    selected: NodeSet,
+    /// For each OR-ed term, as Karpenter reads them.
+    by_term: Vec<NodeSet>,
+    not_repelling: NodeSet,
     /// For Karpenter, which counts a taint that is only a preference too.
-    is_tolerated: bool,
-    has_hard_keys: bool,
+    tolerated: NodeSet,
+    with_hard_keys: NodeSet,
 }
 
 impl Suitability {
-    fn of(world: &World, position: usize, spec: &PodSpec, terms: &[Requirements]) -> Self {
-        let (NodeView { node, taints, .. }, label) =
-            (&world.nodes[position], |key: &Name| world.node_label(position, key));
-        let meets = |(key, wanted): (&Name, &Requirement)| {
-            label(key).map_or(wanted.allows_absence(), |value| wanted.allows(value))
-        };
-        let mut hard = spec.topology_spread_constraints.iter().filter(|constraint| is_hard(constraint));
+    fn of(world: &World, spec: &PodSpec, terms: &[Requirements]) -> Self {
+        let (labels, taints) = (&world.node_labels, |node: usize| world.nodes[node].taints.iter());
+        let hard = spec.topology_spread_constraints.iter().filter(|constraint| is_hard(constraint));
         Self {
-            is_selected: spec.selects_by(node.name(), label),
-            last_term: terms.iter().rposition(|term| term.iter().all(meets)),
-            repels: taints.iter().any(|taint| taint.repels(&spec.tolerations)),
-            is_tolerated: taints.iter().all(|taint| taint.is_tolerated(&spec.tolerations)),
-            has_hard_keys: hard.all(|constraint| label(&constraint.topology_key).is_some()),
+            selected: labels.selected_by(spec),
+            by_term: terms.iter().map(|term| labels.meeting(term)).collect(),
+            not_repelling: labels.select(|node| !taints(node).any(|taint| taint.repels(&spec.tolerations))),
+            tolerated: labels.select(|node| taints(node).all(|taint| taint.is_tolerated(&spec.tolerations))),
+            with_hard_keys: labels.in_each(hard.map(|hard| labels.matching(&hard.topology_key, |own| own.is_some()))),
         }
     }
 }
 
-/// Adds one to the domain of each named node whose position passes `counts`.
-fn tally<'a>(
-    world: &World,
-    key: &Name,
-    nodes: impl Iterator<Item = &'a Name>,
-    counts: impl Fn(usize) -> bool,
-) -> HashMap<Name, u32> {
-    let mut tally = HashMap::default();
-    for position in nodes.filter_map(|name| world.node_position(name)).filter(|position| counts(*position)) {
-        if let Some(domain) = world.nodes[position].node.metadata.label(key) {
-            *tally.entry(domain.clone()).or_default() += 1;
-        }
-    }
-    tally
-}
-
-/// Adds the domains of the nodes that pass `counts`, and returns the whole.
-fn with_empty_domains(
-    mut tally: HashMap<Name, u32>,
-    world: &World,
-    key: &Name,
-    counts: impl Fn(usize) -> bool,
-) -> HashMap<Name, u32> {
-    for position in (0..world.nodes.len()).filter(|position| counts(*position)) {
-        if let Some(domain) = world.node_label(position, key).filter(|domain| !tally.contains_key(*domain)) {
-            tally.insert(domain.clone(), 0);
-        }
-    }
-    tally
-}
-
-/// Karpenter's domains: those counted, those of nodes, and those of each usable NodePool that the rule's owners tolerate.
-fn karpenter_domains(
+/// Karpenter's domains: those counted, and those of each usable NodePool that the rule's owners tolerate.
+fn karpenter_domains<'a>(
     world: &World,
     owners: &[&[Toleration]],
     rule: &Rule,
-    tally: HashMap<Name, u32>,
-    counts: impl Fn(usize) -> bool,
+    counted: impl Iterator<Item = (&'a Name, u32)>,
 ) -> BTreeMap<Name, u32> {
+    let owned = |(domain, count): (&Name, u32)| (domain.clone(), count);
     if rule.key == keys::HOSTNAME || world.node_pools.is_empty() {
         // A new node is a domain of its own, so all that matters is whether any pod matches.
-        return tally.into_iter().take(1).collect();
+        return counted.filter(|(_, count)| *count > 0).take(1).map(owned).collect();
     }
-    let mut domains: BTreeMap<Name, u32> = with_empty_domains(tally, world, &rule.key, counts).into_iter().collect();
+    let mut domains: BTreeMap<Name, u32> = counted.map(owned).collect();
     let ignores_taints = matches!(rule.kind, RuleKind::Spread { honors_taints: false, .. });
     let tolerated = |pool: &super::karpenter::NodePoolModel| {
         pool.taints().iter().all(|taint| owners.iter().all(|tolerations| taint.is_tolerated(tolerations)))
@@ -198,9 +166,8 @@ impl Topology {
         let mut topology = Self::default();
         let spreads = &shape.spec.topology_spread_constraints;
         if !spreads.is_empty() {
-            let suits: Vec<Suitability> =
-                (0..world.nodes.len()).map(|position| Suitability::of(world, position, &shape.spec, terms)).collect();
-            let rule = |(position, constraint)| Rule::spread(world, shape, terms.len(), &suits, constraint, position);
+            let suits = Suitability::of(world, &shape.spec, terms);
+            let rule = |(position, constraint)| Rule::spread(world, shape, &suits, constraint, position);
             topology.rules.extend(spreads.iter().enumerate().map(rule));
         }
         topology.add_affinities(world, shape);
@@ -212,34 +179,34 @@ impl Topology {
         let (affinity, namespace) = (&shape.spec.affinity, &shape.workload.namespace);
         let required: Vec<Term> =
             affinity.pod_affinity.required.iter().map(|term| Term::new(term, namespace, &shape.labels)).collect();
+        // For kube-scheduler a pod counts towards affinity only if it matches every term.
+        let is_in_group = |(pod, _): &(&Footprint, &[Name])| {
+            required.iter().skip(1).all(|term| term.selects(world, &pod.namespace, &pod.labels))
+        };
+        let group = required.first().map(|first| Census::of(world, first.selected(world).filter(is_in_group)));
         for (kind, rules) in
             [(RuleKind::Affinity, &affinity.pod_affinity), (RuleKind::AntiAffinity, &affinity.pod_anti_affinity)]
         {
             let hard = rules.required.iter().map(|term| (term, None));
             let soft = rules.preferred.iter().map(|term| (&term.pod_affinity_term, Some(term.weight)));
             for (position, (term, preference)) in hard.chain(soft).enumerate() {
-                let term = Term::new(term, namespace, &shape.labels);
-                let count = |keep: &dyn Fn(&Footprint) -> bool| {
-                    let nodes = term.selected(world).filter(|(pod, _)| keep(pod)).flat_map(|(_, nodes)| nodes);
-                    tally(world, &term.term.topology_key, nodes, |_| true)
-                };
-                // For kube-scheduler a pod counts towards affinity only if it matches every term.
-                let matches_all =
-                    |pod: &Footprint| required.iter().all(|term| term.selects(world, &pod.namespace, &pod.labels));
+                let (key, term) = (&term.topology_key, Term::new(term, namespace, &shape.labels));
+                let selected: Vec<(&Footprint, &[Name])> = term.selected(world).collect();
                 let mut rule = Rule {
                     selects_self: term.selects(world, namespace, &shape.labels),
                     selector: term.selector.clone(),
-                    counts: count(&|pod| kind != RuleKind::Affinity || matches_all(pod)),
+                    counts: match &group {
+                        _ if preference.is_some() => HashMap::default(),
+                        Some(group) if kind == RuleKind::Affinity => group.occupied(world, key),
+                        _ => Census::of(world, selected.iter().copied()).occupied(world, key),
+                    },
                     preference,
-                    ..Rule::blank(kind, &term.term.topology_key, position)
+                    ..Rule::blank(kind, key, position)
                 };
-                rule.karpenter_counts = vec![karpenter_domains(
-                    world,
-                    &[&shape.spec.tolerations],
-                    &rule,
-                    count(&|pod| !pod.terminating),
-                    |_| true,
-                )];
+                let staying = Census::of(world, selected.into_iter().filter(|(pod, _)| !pod.terminating));
+                let all = world.node_labels.all();
+                let counted = staying.by_domain(world, key, &all);
+                rule.karpenter_counts = vec![karpenter_domains(world, &[&shape.spec.tolerations], &rule, counted)];
                 self.rules.push(rule);
             }
         }
@@ -252,30 +219,32 @@ impl Topology {
 
     fn add_repellers(&mut self, world: &World, shape: &Shape) {
         let mut by_key: BTreeMap<&Name, Vec<(&Footprint, &[Name])>> = BTreeMap::new();
-        // Neither the scheduler nor Karpenter counts a pod whose node does not exist.
-        let has_a_node = |(_, nodes): &(&Footprint, &[Name])| nodes.iter().any(|node| world.node(node).is_some());
-        for (pod, nodes) in world.cluster.placed.with_anti_affinity().filter(has_a_node) {
+        for (pod, nodes) in world.cluster.placed.with_anti_affinity() {
             // The API server has already merged a running pod's `matchLabelKeys` into its selector.
             let repels = |term: &&PodAffinityTerm| {
                 Term::covers(term, &pod.namespace, world, &shape.workload.namespace)
                     && matches(&term.label_selector, &shape.labels)
             };
-            pod.anti_affinity
-                .iter()
-                .filter(repels)
-                .for_each(|term| by_key.entry(&term.topology_key).or_default().push((pod, nodes)));
+            // Neither the scheduler nor Karpenter counts a pod whose node does not exist.
+            for term in pod.anti_affinity.iter().filter(repels) {
+                if nodes.iter().any(|node| world.node(node).is_some()) {
+                    by_key.entry(&term.topology_key).or_default().push((pod, nodes));
+                }
+            }
         }
+        self.is_cut = by_key.len() > MOST_REPELLED_KEYS;
         // Any tenant can invent keys. The well-known ones come first.
         let mut by_key: Vec<_> = by_key.into_iter().collect();
         by_key.sort_by_key(|(key, _)| !keys::is_well_known(key) && **key != keys::HOSTNAME);
         for (key, repellers) in by_key.into_iter().take(MOST_REPELLED_KEYS) {
             let mut rule = Rule {
-                counts: tally(world, key, repellers.iter().flat_map(|(_, nodes)| *nodes), |_| true),
+                counts: Census::of(world, repellers.iter().copied()).occupied(world, key),
                 ..Rule::blank(RuleKind::Repelled, key, 0)
             };
             // The rule belongs to the running pods, and Karpenter gives it no domain for merely having a node.
             let owners: Vec<&[Toleration]> = repellers.iter().map(|(pod, _)| pod.tolerations.as_slice()).collect();
-            rule.karpenter_counts = vec![karpenter_domains(world, &owners, &rule, rule.counts.clone(), |_| false)];
+            let counted = rule.counts.iter().map(|(domain, count)| (domain, *count));
+            rule.karpenter_counts = vec![karpenter_domains(world, &owners, &rule, counted)];
             self.rules.push(rule);
         }
     }
@@ -318,8 +287,7 @@ impl Rule {
     fn spread(
         world: &World,
         shape: &Shape,
-        terms: usize,
-        suits: &[Suitability],
+        suits: &Suitability,
         constraint: &SpreadConstraint,
         position: usize,
     ) -> Self {
@@ -336,30 +304,25 @@ impl Rule {
         }
         rule.selects_self = matches(&rule.selector, &shape.labels);
 
-        let pods = world.cluster.placed.in_namespace(&shape.workload.namespace);
-        let hosts: Vec<&[Name]> = pods
-            .filter(|(pod, _)| !pod.terminating && matches(&rule.selector, &pod.labels))
-            .map(|(_, nodes)| nodes)
-            .collect();
-        let hosts = || hosts.iter().copied().flatten();
+        let (labels, pods) = (&world.node_labels, world.cluster.placed.in_namespace(&shape.workload.namespace));
+        let census =
+            Census::of(world, pods.filter(|(pod, _)| !pod.terminating && matches(&rule.selector, &pod.labels)));
+        let eligible = |by_affinity: &NodeSet, by_taints: &NodeSet| {
+            let honored = [(honors_affinity, by_affinity), (honors_taints, by_taints)];
+            labels.in_each(honored.into_iter().filter(|(honors, _)| *honors).map(|(_, nodes)| nodes.clone()))
+        };
         if is_hard(constraint) {
-            let eligible = |node: usize| {
-                let suits = &suits[node];
-                (!honors_affinity || suits.is_selected) && (!honors_taints || !suits.repels) && suits.has_hard_keys
-            };
+            let nodes = &eligible(&suits.selected, &suits.not_repelling) & &suits.with_hard_keys;
             // kube-scheduler counts nothing for an empty selector, although it matches every pod.
-            let counted = hosts().filter(|_| rule.selector.as_ref().is_some_and(|selector| !selector.is_empty()));
-            rule.counts = with_empty_domains(tally(world, key, counted, eligible), world, key, eligible);
+            let is_counted = rule.selector.as_ref().is_some_and(|selector| !selector.is_empty());
+            let counts = census.by_domain(world, key, &nodes);
+            rule.counts = counts.map(|(domain, count)| (domain.clone(), if is_counted { count } else { 0 })).collect();
             rule.floor = floor(rule.counts.values().copied(), min_domains);
         }
         // Karpenter forgets each term that has failed, and with it the nodes that only that term selects.
-        for first in (0..terms).filter(|_| !world.node_pools.is_empty()) {
-            let eligible = |node: usize| {
-                let suits = &suits[node];
-                (!honors_affinity || suits.last_term >= Some(first)) && (!honors_taints || suits.is_tolerated)
-            };
-            let domains =
-                karpenter_domains(world, &[&spec.tolerations], &rule, tally(world, key, hosts(), eligible), eligible);
+        for first in (0..suits.by_term.len()).filter(|_| !world.node_pools.is_empty()) {
+            let nodes = eligible(&labels.in_any(suits.by_term[first..].iter().cloned()), &suits.tolerated);
+            let domains = karpenter_domains(world, &[&spec.tolerations], &rule, census.by_domain(world, key, &nodes));
             rule.karpenter_counts.push(domains);
         }
         rule

@@ -2,9 +2,11 @@
 
 use std::rc::Rc;
 
+use super::World;
 use super::cause::Cause;
 use super::causes::storage::{ClaimFault, UnusableClaim, VolumeInUse, VolumesDisagree};
 use super::demand::Shape;
+use super::node_labels::NodeSet;
 use crate::cluster::{Cluster, Load};
 use crate::name::Name;
 use crate::objects::{Key, Kind, PersistentVolume, VolumeClaim};
@@ -41,6 +43,15 @@ impl VolumeNeed {
         let value = |key: &str| labels.get(key).or(labels.get(keys::canonical(key)));
         [keys::ZONE, keys::LEGACY_ZONE, keys::REGION, keys::LEGACY_REGION].iter().all(|key| !labels.contains_key(*key))
             || self.terms.iter().flatten().all(|expression| expression.accepts(value(&expression.key)))
+    }
+
+    /// `allows`, for all nodes at once.
+    pub fn nodes_in_reach(&self, world: &World) -> NodeSet {
+        let labels = &world.node_labels;
+        match self.from_labels {
+            true => labels.select(|node| self.allows(&world.nodes[node].node.metadata.labels)),
+            false => labels.in_any(self.terms.iter().map(|term| labels.matching_all(term))),
+        }
     }
 
     pub fn alternatives(&self) -> Vec<Requirements> {

@@ -1,6 +1,6 @@
 //! The cluster model, indexed for one round of diagnoses.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
@@ -12,6 +12,7 @@ use super::Timing;
 use super::agent::AgentPool;
 use super::clock::Clock;
 use super::karpenter::{ClassFilter, Launches, NodePoolModel, Supply};
+use super::node_labels::NodeLabels;
 use crate::azure::{Catalog, SizeSet, SubnetUsage, Usage};
 use crate::cluster::{Cluster, Footprint, KnownNode, Load};
 use crate::name::Name;
@@ -47,12 +48,6 @@ impl<'c> NodeView<'c> {
             free,
         }
     }
-}
-
-/// One label's value on each node.
-struct Column {
-    key: Name,
-    values: Vec<Option<Name>>,
 }
 
 /// A DaemonSet, as the load that it adds to a new node.
@@ -108,6 +103,7 @@ pub struct World<'c> {
     pub has_karpenter: bool,
     pub configured_at: Option<Timestamp>,
     pub nodes: Rc<Vec<NodeView<'c>>>,
+    pub(super) node_labels: Rc<NodeLabels<'c>>,
     /// Positions in `nodes`, by pool and zone.
     pub node_groups: Rc<Vec<Vec<usize>>>,
     pub daemons: Rc<Vec<Daemon>>,
@@ -116,9 +112,9 @@ pub struct World<'c> {
     /// In the order that Karpenter tries them.
     pub node_pools: Vec<Rc<NodePoolModel>>,
     pub agent_pools: Rc<Vec<AgentPool<'c>>>,
-    columns: Rc<[OnceCell<Column>; 16]>,
     class_sizes: Rc<RefCell<HashMap<Vec<ClassFilter>, SizeSet>>>,
-    node_positions: Rc<HashMap<&'c str, usize>>,
+    /// By the address of the node's name.
+    node_positions: Rc<HashMap<usize, usize>>,
     waiting: Rc<HashMap<(&'c str, &'c ArcIntern<PodSpec>), usize>>,
 }
 
@@ -147,8 +143,8 @@ impl<'c> World<'c> {
             launches: Rc::new(Launches::new(cluster)),
             node_pools: Vec::new(),
             agent_pools: Rc::new(AgentPool::all(cluster, &catalog, &nodes)),
-            node_positions: Rc::new(nodes.iter().map(|view| view.node.name().as_str()).zip(0..).collect()),
-            columns: Rc::default(),
+            node_positions: Rc::new(nodes.iter().map(|view| view.node.name().address()).zip(0..).collect()),
+            node_labels: Rc::new(NodeLabels::new(&nodes)),
             class_sizes: Rc::default(),
             waiting: Rc::new(waiting),
             node_groups: Rc::new(node_groups.into_values().collect()),
@@ -187,24 +183,11 @@ impl<'c> World<'c> {
         self.class_sizes.borrow_mut().entry(filters.to_vec()).or_insert_with(select).clone()
     }
 
-    /// For a pass over all nodes. The first keys asked for get a column, which is faster to read than
-    /// thousands of maps.
-    pub(super) fn node_label(&self, position: usize, key: &Name) -> Option<&Name> {
-        let column = || {
-            let values = self.nodes.iter().map(|view| view.node.metadata.label(key).cloned()).collect();
-            Column { key: key.clone(), values }
-        };
-        match self.columns.iter().map(|slot| slot.get_or_init(column)).find(|column| column.key == *key) {
-            Some(column) => column.values[position].as_ref(),
-            None => self.nodes[position].node.metadata.label(key),
-        }
+    pub fn node_position(&self, name: &Name) -> Option<usize> {
+        self.node_positions.get(&name.address()).copied()
     }
 
-    pub fn node_position(&self, name: &str) -> Option<usize> {
-        self.node_positions.get(name).copied()
-    }
-
-    pub fn node(&self, name: &str) -> Option<&NodeView<'c>> {
+    pub fn node(&self, name: &Name) -> Option<&NodeView<'c>> {
         self.node_position(name).map(|position| &self.nodes[position])
     }
 

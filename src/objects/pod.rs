@@ -178,13 +178,9 @@ impl PodSpec {
     }
 
     pub fn selects(&self, node_name: &Name, labels: &Labels) -> bool {
-        self.selects_by(node_name, |key| labels.get(key))
-    }
-
-    pub fn selects_by<'a>(&self, node_name: &Name, label: impl Fn(&Name) -> Option<&'a Name>) -> bool {
         let terms = self.required_terms();
-        self.node_selector.iter().all(|(key, value)| label(key) == Some(value))
-            && (terms.is_empty() || terms.iter().any(|term| term.matches_by(node_name, &label)))
+        self.node_selector.iter().all(|(key, value)| labels.get(key) == Some(value))
+            && (terms.is_empty() || terms.iter().any(|term| term.matches(node_name, labels)))
     }
 
     /// What a node must have free: the peak over start-up and running, plus overhead and one pod slot.

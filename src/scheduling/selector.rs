@@ -94,14 +94,14 @@ impl fmt::Display for Expression {
 }
 
 impl NodeSelectorTerm {
-    /// An empty term matches no node.
-    pub fn matches(&self, node_name: &Name, labels: &Labels) -> bool {
-        self.matches_by(node_name, |key| labels.get(key))
+    /// Such a term matches no node.
+    pub fn is_empty(&self) -> bool {
+        self.match_expressions.is_empty() && self.match_fields.is_empty()
     }
 
-    pub fn matches_by<'a>(&self, node_name: &Name, label: impl Fn(&Name) -> Option<&'a Name>) -> bool {
-        self.match_expressions.len() + self.match_fields.len() > 0
-            && self.match_expressions.iter().all(|expression| expression.accepts(label(&expression.key)))
+    pub fn matches(&self, node_name: &Name, labels: &Labels) -> bool {
+        !self.is_empty()
+            && self.match_expressions.iter().all(|expression| expression.matches(labels))
             && self.match_fields.iter().all(|field| field.accepts(Some(node_name)))
     }
 }

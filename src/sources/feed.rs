@@ -86,7 +86,8 @@ impl Raw {
         self.0.get()
     }
 
-    pub fn meta(&self) -> Identity {
+    /// Scans the whole object.
+    pub fn identity(&self) -> Identity {
         #[derive(Default, Deserialize)]
         struct Outline {
             metadata: Identity,
@@ -96,6 +97,7 @@ impl Raw {
 
     pub fn read(&self, kind: Kind) -> Result<Object, String> {
         let object = kind.read(&mut serde_json::Deserializer::from_str(self.json()));
-        object.map_err(|error| one_line(&format!("{} {} is left out: {error}", kind.name(), self.meta().key()), 600))
+        object
+            .map_err(|error| one_line(&format!("{} {} is left out: {error}", kind.name(), self.identity().key()), 600))
     }
 }

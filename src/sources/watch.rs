@@ -9,7 +9,7 @@ use kube::core::WatchEvent;
 use tokio::sync::mpsc::Sender;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::feed::{Feed, Raw};
+use super::feed::{Feed, Identity, Raw};
 use super::kubernetes::{WATCH_SECONDS, describe, is_refusal, sight_after};
 use crate::cluster::Sight;
 
@@ -26,7 +26,7 @@ pub enum Update<T> {
     /// A list begins. Whatever it does not hold by `Listed` is gone.
     Listing,
     Seen(T),
-    Gone(Box<Raw>),
+    Gone(Box<Identity>),
     Listed,
     /// The source fails. `Some` once that is more than a blip.
     Down(Option<Sight>),
@@ -38,7 +38,7 @@ impl Update<Raw> {
         match self {
             Self::Seen(raw) => Update::Seen(read(&raw)),
             Self::Listing => Update::Listing,
-            Self::Gone(raw) => Update::Gone(raw),
+            Self::Gone(identity) => Update::Gone(identity),
             Self::Listed => Update::Listed,
             Self::Down(sight) => Update::Down(sight),
             Self::Up => Update::Up,
@@ -136,9 +136,12 @@ impl<Input, Convert: Fn(Update<Raw>) -> Input> Watcher<Input, Convert> {
     async fn take(&mut self, event: WatchEvent<Raw>) -> kube::Result<()> {
         let (version, update) = match event {
             WatchEvent::Added(raw) | WatchEvent::Modified(raw) => {
-                (raw.meta().resource_version, Some(Update::Seen(raw)))
+                (raw.identity().resource_version, Some(Update::Seen(raw)))
             }
-            WatchEvent::Deleted(raw) => (raw.meta().resource_version, Some(Update::Gone(Box::new(raw)))),
+            WatchEvent::Deleted(raw) => {
+                let identity = raw.identity();
+                (identity.resource_version.clone(), Some(Update::Gone(Box::new(identity))))
+            }
             WatchEvent::Bookmark(bookmark) => (bookmark.metadata.resource_version, None),
             WatchEvent::Error(status) => return Err(kube::Error::Api(status)),
         };

@@ -8,10 +8,11 @@ use std::time::Instant;
 use jiff::{SignedDuration, Timestamp};
 
 use super::Books;
-use crate::api::State;
+use crate::api::{Stage, State};
+use crate::cluster::WorkloadId;
 use crate::controller::board::Row;
-use crate::controller::ledger::{Fingerprint, Ledger};
-use crate::controller::queue::{FairQueue, TURN};
+use crate::controller::ledger::Fingerprint;
+use crate::controller::queue::{Lane, TURN};
 use crate::controller::{digest, stored};
 use crate::diagnose::{Answer, Engine, Verdict};
 use crate::name::Name;
@@ -52,37 +53,44 @@ impl SharedPart {
 
 impl Books {
     pub(super) fn has_pods_to_evaluate(&self) -> bool {
-        !self.ledger.urgent.is_empty() || !self.ledger.sweep.is_empty()
+        !self.ledger.to_evaluate.is_empty()
     }
 
     pub(super) fn evaluate(&mut self, engine: &mut Engine, until: Instant, now: Timestamp) {
         let mut shared_part = SharedPart::default();
         engine.set_fix_search(false);
-        while self.has_pods_to_evaluate() && Instant::now() < until {
-            self.turns += 1;
-            // One turn in four goes to the sweep, so that a stream of urgent changes cannot starve it.
-            let is_sweep =
-                !self.ledger.sweep.is_empty() && (self.ledger.urgent.is_empty() || self.turns.is_multiple_of(4));
-            let place: fn(&mut Ledger) -> &mut FairQueue =
-                if is_sweep { |ledger| &mut ledger.sweep } else { |ledger| &mut ledger.urgent };
-            // Evaluating queues only writes, so this queue can be lent out meanwhile.
-            let (began, mut queue) = (Instant::now(), std::mem::take(place(&mut self.ledger)));
-            let (mut namespace, mut first_cost) = (Name::default(), None);
+        while Instant::now() < until
+            && let Some((lane, first)) = self.ledger.to_evaluate.pop()
+        {
+            let began = Instant::now();
+            let workload = self.evaluate_timed(engine, &first, &mut shared_part, now);
             // The first pod pays for its replicas, however long it takes, so the turn's time runs from its end.
-            queue.serve(|pod| {
-                let pod_began = Instant::now();
-                self.evaluate_pod(engine, &pod, &mut shared_part, now);
-                let cost = pod_began.elapsed();
-                self.ledger.pending_mut(&pod).into_iter().for_each(|pending| pending.cost = cost);
-                namespace = pod.namespace;
-                began.elapsed() < *first_cost.get_or_insert(cost) + TURN
-            });
-            queue.charge(&namespace, began.elapsed());
-            *place(&mut self.ledger) = queue;
-            if is_sweep {
+            let turn_ends = Instant::now() + TURN;
+            while let Some(workload) = workload.as_ref().filter(|_| Instant::now() < turn_ends)
+                && let Some(replica) = self.ledger.to_evaluate[lane].pop_replica(workload)
+            {
+                self.evaluate_timed(engine, &replica, &mut shared_part, now);
+            }
+            self.ledger.to_evaluate[lane].charge(&first.namespace, began.elapsed());
+            if lane == Lane::Sweep {
                 self.rechecks.note_sweep_turn(began.elapsed(), Instant::now());
             }
         }
+    }
+
+    /// Notes what the pod cost. Returns its workload, unless it has stopped waiting since it was queued.
+    fn evaluate_timed(
+        &mut self,
+        engine: &mut Engine,
+        key: &Key,
+        shared_part: &mut SharedPart,
+        now: Timestamp,
+    ) -> Option<WorkloadId> {
+        let began = Instant::now();
+        self.evaluate_pod(engine, key, shared_part, now);
+        let pending = self.ledger.pending_mut(key)?;
+        pending.cost = began.elapsed();
+        Some(pending.workload.clone())
     }
 
     /// A bug that one pod trips must not take the other pods' diagnoses with it.
@@ -117,6 +125,7 @@ impl Books {
             Some((verdict, ..)) => {
                 let reason = verdict.answer.reason;
                 pending.pool = verdict.answer.status.pool.as_deref().map(Name::from);
+                pending.is_admitted = reason.stage() > Stage::PoolReady;
                 pending.workload = verdict.workload.clone();
                 let pool = pending.pool.clone().unwrap_or_default();
                 let row = Row {

@@ -37,10 +37,7 @@ impl Reconciler {
                 }
                 match update {
                     Update::Seen((key, stored)) => ledger.observe(&key, stored, now),
-                    Update::Gone(raw) => {
-                        let meta = raw.meta();
-                        ledger.observe_deletion(&meta.key(), Some(&meta.uid), now);
-                    }
+                    Update::Gone(identity) => ledger.observe_deletion(&identity.key(), Some(&identity.uid), now),
                     _ => {}
                 }
             }
@@ -74,6 +71,10 @@ impl Reconciler {
             Change::Namespace(namespace) => self.books.rechecks.touch(Scope::Namespace(namespace)),
             Change::Pool(pool) => {
                 self.books.rechecks.touch(Scope::Pool(pool));
+                self.books.rechecks.touch_all();
+            }
+            Change::Launches(pool) => {
+                self.books.rechecks.touch(Scope::Launches(pool));
                 self.books.rechecks.touch_all();
             }
             Change::Pod(key) => {

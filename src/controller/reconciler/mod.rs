@@ -47,7 +47,6 @@ struct Books {
     /// A pod has become stuck or stopped being so since the cap was last shared out.
     is_cap_stale: bool,
     is_headroom_stale: bool,
-    turns: u64,
     max_diagnoses: usize,
     tokens: Bucket,
     /// A refresh takes one of these too, so that details never use up the rate.
@@ -83,7 +82,6 @@ impl Reconciler {
             rechecks: Rechecks::new(now),
             is_cap_stale: false,
             is_headroom_stale: true,
-            turns: 0,
             max_diagnoses: options.max_diagnoses,
             tokens: Bucket::new(options.write_qps),
             refresh_tokens: Bucket::new(options.write_qps.div_ceil(5)),
@@ -234,7 +232,7 @@ impl Reconciler {
             self.saver.save(&self.cluster.memory, &self.books.writer);
         }
         let (ledger, depth) = (&self.books.ledger, &self.books.shared.metrics.queue_depth);
-        depth.with_label_values(&["diagnose"]).set((ledger.urgent.len() + ledger.sweep.len()) as i64);
+        depth.with_label_values(&["diagnose"]).set(ledger.to_evaluate.len() as i64);
         depth.with_label_values(&["write"]).set(ledger.writes_due() as i64);
         let rest = if self.books.has_pods_to_evaluate() || is_behind {
             Duration::ZERO

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use super::Books;
 use super::evaluate::SharedPart;
 use crate::controller::ledger::{Fingerprint, Need};
+use crate::controller::queue::Lane;
 use crate::controller::stored;
 use crate::diagnose::{Engine, Verdict};
 use crate::objects::Key;
@@ -59,7 +60,7 @@ impl Books {
     fn as_its_replicas(&self, engine: &Engine, key: &Key) -> Option<(Verdict, Fingerprint)> {
         let (ledger, cluster) = (&self.ledger, engine.world().cluster);
         let tracked = ledger.entries.get(key)?.pending.as_ref()?;
-        let fingerprint = tracked.stuck.filter(|_| !ledger.urgent.contains(key))?;
+        let fingerprint = tracked.stuck.filter(|_| !ledger.to_evaluate[Lane::Urgent].contains(key))?;
         let answer = self.whole_answers.get(&fingerprint.shared)?.clone();
         Some((Verdict::new(cluster, cluster.pending.get(key)?, tracked.workload.clone(), answer, None), fingerprint))
     }

@@ -134,7 +134,7 @@ impl Cause for Crowded {
                 format!("{} is stopped", capitalized(&pool))
             }
             _ if self.reason == Reason::PinnedToFixedPool => {
-                format!("The pod selects fixed {pool}, which Karpenter cannot grow: {state}")
+                format!("The pod is pinned to fixed {pool}: {state}")
             }
             _ if at.demand.is_tied_to_nodes() => format!("The pod is tied to particular nodes of {pool}: {state}"),
             Some(found) if found.is_autoscaled() => format!("{} is at its maximum: {state}", capitalized(&pool)),

@@ -258,10 +258,8 @@ impl Cause for Undefined {
 
     fn explain(&self, at: &Scene, notes: &mut Notes) {
         let key = &self.key;
-        let carries_it = |position: usize| {
-            at.world.node_label(position, key).is_some() && at.world.nodes[position].node.node_pool().is_some()
-        };
-        if at.node_pool().is_some() && (0..at.world.nodes.len()).any(carries_it) {
+        let mut carriers = at.world.node_labels.domains(key).flat_map(|(_, nodes)| nodes);
+        if at.node_pool().is_some() && carriers.any(|node| at.world.nodes[node].node.node_pool().is_some()) {
             notes.step(
                 "Running nodes do carry that label, but Karpenter plans only with the labels that a NodePool declares",
             );
