@@ -51,16 +51,11 @@ fn hostile_pod(name: &str, terms: usize, rules: usize) -> Value {
         let met = (0..31).map(|label| one_of(&format!("example.com/label-{label}"), &["value"]));
         json!({"matchExpressions": met.chain([one_of("team", &[&format!("absent-{number}")])]).collect::<Value>()})
     };
-    let spreads = vec![spread("any", 1)["topologySpreadConstraints"][0].take(); rules];
     let rule = json!({"topologyKey": "kubernetes.io/hostname", "labelSelector": {}, "namespaceSelector": {}});
-    let rules = json!({
-        "requiredDuringSchedulingIgnoredDuringExecution": vec![&rule; rules],
-        "preferredDuringSchedulingIgnoredDuringExecution": vec![json!({"weight": 1, "podAffinityTerm": rule}); rules],
-    });
+    let rules = json!({"requiredDuringSchedulingIgnoredDuringExecution": vec![rule; rules]});
     let terms = json!({"nodeSelectorTerms": (0..terms).map(term).collect::<Value>()});
     unschedulable(pod(name, "1")).with_spec(json!({
-        "topologySpreadConstraints": spreads,
-        "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}, "podAffinity": rules, "podAntiAffinity": rules},
+        "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}, "podAntiAffinity": rules},
     }))
 }
 
@@ -74,8 +69,8 @@ pub fn run() {
     let replicas = |count| Model::of((0..count).map(|number| stuck_pod(0, number))).milliseconds("", false);
     println!("one pod: {:.1} ms; {PODS} replicas of it: {:.1} ms", replicas(1), replicas(PODS));
 
-    // The first two are past the limits. The last is just within them, and so gets a search for fixes.
-    let hostile = [("many-terms", 100, 100), ("many-rules", 1, 100), ("within-limits", 2, 16)];
+    // The first two are past the limits. The last is within them, and so gets a search for fixes.
+    let hostile = [("many-terms", 100, 100), ("many-rules", 1, 100), ("within-limits", 2, 10)];
     let hostile_pods = hostile.map(|(name, terms, rules)| hostile_pod(name, terms, rules));
     let largest = Model::of((0..NODES).flat_map(share_of).chain(hostile_pods));
     println!("on {NODES} nodes, all {PODS} stuck pods: {:.0} ms", largest.milliseconds("stuck-", false));

@@ -190,7 +190,9 @@ impl Ledger {
     }
 
     pub fn set_writing(&mut self, is_writing: bool, now: Timestamp) {
-        if std::mem::replace(&mut self.is_writing, is_writing) != is_writing {
+        // Where pods come and go faster than we write, the queues' ends are never reached, and fill with pods long gone.
+        let is_littered = self.writes_due() > 3 * self.entries.len();
+        if std::mem::replace(&mut self.is_writing, is_writing) != is_writing || is_littered {
             (self.writes, self.refreshes) = Default::default();
             let keys: Vec<Key> = self.entries.keys().cloned().collect();
             keys.iter().for_each(|key| self.review(key, now));
@@ -313,4 +315,27 @@ fn reset(
         alarms.remove(&(old, alarm, key.clone()));
     }
     alarms.extend(time.map(|time| (time, alarm, key.clone())));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pods_that_leave_before_their_write_do_not_pile_up_in_the_queue() {
+        let (mut ledger, now) = (Ledger::default(), Timestamp::UNIX_EPOCH);
+        let key = |number: usize| Key::new(&"shop".into(), &number.to_string().into());
+        for number in 0..100 {
+            let Key { namespace, name } = key(number);
+            ledger.set_writing(true, now);
+            ledger.track(&key(number), &name, WorkloadId { namespace, kind: "Pod".into(), name: name.clone() });
+            let pending = ledger.pending_mut(&key(number)).unwrap();
+            (pending.is_evaluated, pending.stuck) = (true, Some(Fingerprint { headline: 0, shared: 0, details: 0 }));
+            ledger.review(&key(number), now);
+            if number > 0 {
+                ledger.untrack(&key(number), now);
+            }
+        }
+        assert!(ledger.writes_due() <= 4 && ledger.writes.contains(&key(0)));
+    }
 }

@@ -131,7 +131,7 @@ impl<'c> Engine<'c> {
             let conclusion = conclude::conclude(world, assessment, story);
             let answer_expires = world.clock.take_next();
             let fixes =
-                if self.search_fixes { fixes.fixes(world, assessment, &conclusion) } else { fixes::Found::default() };
+                if self.search_fixes { fixes.fixes(world, assessment, &conclusion) } else { fixes::Fixes::default() };
             let answer = report::answer(world, assessment, story, &conclusion, fixes);
             world.clock.take_next();
             (Arc::new(answer), answer_expires)

@@ -13,24 +13,26 @@ pub type NodeSet = FixedBitSet;
 
 pub struct NodeLabels<'c> {
     names: Vec<&'c Name>,
-    /// By key, then by value.
-    positions: HashMap<&'c Name, HashMap<&'c Name, Vec<u32>>>,
+    /// By the addresses of the key, then of the value.
+    domains: HashMap<usize, HashMap<usize, (&'c Name, Vec<u32>)>>,
 }
 
 impl<'c> NodeLabels<'c> {
     pub fn new(nodes: &[NodeView<'c>]) -> Self {
-        let mut positions: HashMap<&Name, HashMap<&Name, Vec<u32>>> = HashMap::default();
+        let names = nodes.iter().map(|view| view.node.name()).collect();
+        let mut index = Self { names, domains: HashMap::default() };
         for (view, position) in nodes.iter().zip(0..) {
             for (key, value) in view.node.metadata.labels.iter() {
-                positions.entry(key).or_default().entry(value).or_default().push(position);
+                let values = index.domains.entry(key.address()).or_default();
+                values.entry(value.address()).or_insert((value, Vec::new())).1.push(position);
             }
         }
-        Self { names: nodes.iter().map(|view| view.node.name()).collect(), positions }
+        index
     }
 
     /// Each value of a label, with the nodes that have it.
     pub fn domains(&self, key: &Name) -> impl Iterator<Item = (&'c Name, impl Iterator<Item = usize>)> {
-        let values = self.positions.get(key).into_iter().flatten();
+        let values = self.domains.get(&key.address()).into_iter().flat_map(HashMap::values);
         values.map(|(value, nodes)| (*value, nodes.iter().map(|node| *node as usize)))
     }
 

@@ -8,7 +8,7 @@ use super::assess::{Assessment, Fit};
 use super::cause::{Notes, PoolId, Scene};
 use super::causes::{capitalized, storage, zone_name};
 use super::conclude::Conclusion;
-use super::fixes::Found;
+use super::fixes::Fixes;
 use super::nodes::{self, Faults};
 use super::story::Story;
 use super::verdict::Answer;
@@ -24,7 +24,7 @@ pub const MOST_POOLS: usize = 6;
 const MOST_BLOCKERS: usize = 5;
 const MOST_NODE_GROUPS: usize = 4;
 
-pub fn answer(world: &World, assessment: &Assessment, story: &Story, conclusion: &Conclusion, fixes: Found) -> Answer {
+pub fn answer(world: &World, assessment: &Assessment, story: &Story, conclusion: &Conclusion, fixes: Fixes) -> Answer {
     let (cause, scene) = (&conclusion.cause, assessment.scene(world, conclusion.pool));
     let (reason, summary) = (cause.reason(), cause.summary(&scene));
     let fit = conclusion.pool.and_then(|pool| assessment.fit(pool));

@@ -6,13 +6,14 @@ use internment::ArcIntern;
 use serde::{Deserialize, Deserializer};
 
 use super::PodSpec;
+use super::pod::Affinity;
 use crate::name::Name;
 use crate::scheduling::{Expression, LabelSelector};
 
-/// Of OR-ed terms, preferences, and each kind of spread or affinity rule.
+/// Of OR-ed terms, of preferences, and of all spread and affinity rules together.
 const MOST_TERMS: usize = 16;
 /// Every rule is counted for every OR-ed term, so it is their product that costs.
-const MOST_TERMS_TIMES_RULES: usize = 32;
+const MOST_TERMS_TIMES_RULES: usize = 64;
 /// Of most other lists and maps.
 const MOST_ENTRIES: usize = 64;
 /// Over all of one spec's lists. It leaves room for a selector that names every VM size.
@@ -63,15 +64,18 @@ impl Cutter {
     }
 
     fn rules(&mut self, spec: &mut PodSpec) {
-        let most = (MOST_TERMS_TIMES_RULES / spec.required_terms().len().max(1)).min(MOST_TERMS);
-        self.list(&mut spec.topology_spread_constraints, most);
+        let mut left = (MOST_TERMS_TIMES_RULES / spec.required_terms().len().max(1)).min(MOST_TERMS);
+        let Affinity { pod_affinity, pod_anti_affinity, .. } = &mut spec.affinity;
+        left -= self.list(&mut pod_affinity.required, left);
+        left -= self.list(&mut pod_anti_affinity.required, left);
+        left -= self.list(&mut spec.topology_spread_constraints, left);
+        left -= self.list(&mut pod_affinity.preferred, left);
+        self.list(&mut pod_anti_affinity.preferred, left);
         for spread in &mut spec.topology_spread_constraints {
             self.list(&mut spread.match_label_keys, MOST_TERMS);
             self.selector(&mut spread.label_selector);
         }
-        for rules in [&mut spec.affinity.pod_affinity, &mut spec.affinity.pod_anti_affinity] {
-            self.list(&mut rules.required, most);
-            self.list(&mut rules.preferred, most);
+        for rules in [pod_affinity, pod_anti_affinity] {
             let preferences = rules.preferred.iter_mut().map(|term| &mut term.pod_affinity_term);
             for term in rules.required.iter_mut().chain(preferences) {
                 self.list(&mut term.namespaces, MOST_ENTRIES);
@@ -92,7 +96,7 @@ impl Cutter {
 
     fn expressions(&mut self, expressions: &mut Vec<Expression>) {
         self.list(expressions, 2 * MOST_TERMS);
-        expressions.iter_mut().for_each(|expression| self.list(&mut expression.values, MOST_IN_ALL));
+        expressions.iter_mut().for_each(|expression| _ = self.list(&mut expression.values, MOST_IN_ALL));
     }
 
     /// How many of `length` entries may stay.
@@ -103,9 +107,11 @@ impl Cutter {
         allowed
     }
 
-    fn list<T>(&mut self, list: &mut Vec<T>, limit: usize) {
+    /// Returns how many entries stay.
+    fn list<T>(&mut self, list: &mut Vec<T>, limit: usize) -> usize {
         list.truncate(self.allow(list.len(), limit));
         list.shrink_to_fit();
+        list.len()
     }
 
     fn map<T>(&mut self, map: &mut BTreeMap<Name, T>, limit: usize) {

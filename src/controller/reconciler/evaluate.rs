@@ -8,7 +8,7 @@ use std::time::Instant;
 use jiff::{SignedDuration, Timestamp};
 
 use super::Books;
-use crate::api::{Stage, State};
+use crate::api::{Reason, Stage, State};
 use crate::cluster::WorkloadId;
 use crate::controller::board::Row;
 use crate::controller::ledger::Fingerprint;
@@ -125,7 +125,7 @@ impl Books {
             Some((verdict, ..)) => {
                 let reason = verdict.answer.reason;
                 pending.pool = verdict.answer.status.pool.as_deref().map(Name::from);
-                pending.is_admitted = reason.stage() > Stage::PoolReady;
+                pending.is_admitted = reason.stage() > Stage::PoolReady || reason == Reason::Unknown;
                 pending.workload = verdict.workload.clone();
                 let pool = pending.pool.clone().unwrap_or_default();
                 let row = Row {

@@ -6,7 +6,7 @@ mod search;
 mod workload;
 
 pub use platform::{ClassEdit, PoolEdit};
-pub use search::{Cache, Found};
+pub use search::{Cache, Fixes};
 pub use workload::PodEdit;
 
 /// One small change. A fix is one or more edits to the same object.

@@ -14,34 +14,39 @@ use crate::diagnose::cause::{Cause, PoolId};
 use crate::diagnose::conclude::{Conclusion, conclude};
 use crate::diagnose::demand::{Demand, Shape};
 use crate::diagnose::story::Story;
+use crate::objects::PodSpec;
 
 const MOST_EDITS: usize = 5;
 /// Diagnoses for each object that may be edited.
 const MOST_TRIALS: usize = 10;
+/// Each trial counts the running pods anew for each spread and affinity rule, so a pod with many gets fewer trials.
+const MOST_COUNTS: usize = 40;
+/// A rule that reaches into other namespaces may count every pod of the cluster.
+const COUNTS_OF_WIDE_RULE: usize = 4;
 
 /// The search runs once for each shape of pod and cause.
 #[derive(Default)]
-pub struct Cache(BTreeMap<(Reason, Option<PoolId>), Found>);
+pub struct Cache(BTreeMap<(Reason, Option<PoolId>), Fixes>);
 
 /// Each list is best first.
 #[derive(Clone, Default)]
-pub struct Found {
+pub struct Fixes {
     pub good: Vec<Fix>,
     /// These give up something that was asked for on purpose, so plain advice ranks above them.
     pub last_resorts: Vec<Fix>,
 }
 
 impl Cache {
-    pub fn fixes(&mut self, world: &World, assessment: &Assessment, conclusion: &Conclusion) -> Found {
+    pub fn fixes(&mut self, world: &World, assessment: &Assessment, conclusion: &Conclusion) -> Fixes {
         let reason = conclusion.cause.reason();
         if reason.state() == State::Waiting || assessment.demand.spec().truncated {
-            return Found::default();
+            return Fixes::default();
         }
         self.0.entry((reason, conclusion.pool)).or_insert_with(|| search(world, assessment, conclusion)).clone()
     }
 }
 
-fn search(world: &World, assessment: &Assessment, conclusion: &Conclusion) -> Found {
+fn search(world: &World, assessment: &Assessment, conclusion: &Conclusion) -> Fixes {
     // Where the model sees a way that the provisioner does not take, any edit would seem to work.
     let a_pool_is_clear = assessment.defect.is_none()
         && assessment.demand.volumes.fault.is_none()
@@ -49,7 +54,7 @@ fn search(world: &World, assessment: &Assessment, conclusion: &Conclusion) -> Fo
     if a_pool_is_clear
         && !matches!(conclusion.cause.reason(), Reason::NotSeenByScheduler | Reason::DaemonSetPodDoesNotFit)
     {
-        return Found::default();
+        return Fixes::default();
     }
     let scene = assessment.scene(world, conclusion.pool);
     let mut objects: Vec<Discriminant<Edit>> = Vec::new();
@@ -59,9 +64,9 @@ fn search(world: &World, assessment: &Assessment, conclusion: &Conclusion) -> Fo
         }
     }
     let trusts_nodes = assessment.fitting_node().is_none();
+    let trials_left = trials_for(assessment.demand.spec());
     let solve = |object| {
-        let mut search =
-            Search { object, pool: conclusion.pool, trials_left: MOST_TRIALS, trusts_nodes, edits: Vec::new() };
+        let mut search = Search { object, pool: conclusion.pool, trials_left, trusts_nodes, edits: Vec::new() };
         search.remove(world, assessment, &conclusion.cause, conclusion.pool).then_some(search.edits)
     };
     let mut solutions: Vec<Vec<Edit>> = objects.into_iter().filter_map(solve).collect();
@@ -70,7 +75,16 @@ fn search(world: &World, assessment: &Assessment, conclusion: &Conclusion) -> Fo
         let of_kind = solutions.iter().filter(|edits| edits.iter().any(|edit| edit.wording().cost >= 3) == last_resort);
         of_kind.filter_map(|edits| patch::fix(&scene, edits)).collect()
     };
-    Found { good: fixes(false), last_resorts: fixes(true) }
+    Fixes { good: fixes(false), last_resorts: fixes(true) }
+}
+
+fn trials_for(spec: &PodSpec) -> usize {
+    let rules = [&spec.affinity.pod_affinity, &spec.affinity.pod_anti_affinity];
+    let preferred = rules.iter().flat_map(|rules| &rules.preferred).map(|term| &term.pod_affinity_term);
+    let terms = rules.iter().flat_map(|rules| &rules.required).chain(preferred);
+    let is_wide = terms.map(|term| term.namespace_selector.is_some() || !term.namespaces.is_empty());
+    let counts: usize = is_wide.map(|is_wide| if is_wide { COUNTS_OF_WIDE_RULE } else { 1 }).sum();
+    (MOST_COUNTS / (counts + spec.topology_spread_constraints.len()).max(1)).min(MOST_TRIALS)
 }
 
 struct Search {
