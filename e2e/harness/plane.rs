@@ -21,7 +21,7 @@ pub struct Plane {
     etcd: Process,
     pub port: u16,
     etcd_url: String,
-    /// Random, because other users of the machine can reach loopback too.
+    /// Part of every token, so that one plane's credentials work on no other.
     secret: u64,
     pub http: reqwest::blocking::Client,
     pub folder: tempfile::TempDir,

@@ -1,11 +1,14 @@
 //! `provdiag check`.
 
+use std::io::Write;
+use std::process::{Command, Stdio};
+
 use fastrand::Rng;
 use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::harness::build::*;
-use crate::harness::{Plane, binary};
+use crate::harness::{CONTROLLER_USER, Plane, binary, equal, eventually};
 use crate::offline::{Ran, assert_has, list, run, run_command, shared_data};
 
 fn check(objects: &[Value], flags: &[&str]) -> Ran {
@@ -156,7 +159,82 @@ fn an_outage_lists_the_workloads_that_could_not_come_back() {
         assert_eq!(found(&check(&cluster, &flags)), ["VolumeZoneConflict StatefulSet/shop/db"], "{flags:?}");
     }
     assert_eq!(check(&cluster, &["--without-zone", "2"]).code, 0);
-    assert_eq!(check(&cluster, &["--without-pool", "typo"]).code, 2);
+    for flags in [["--without-pool", "typo"], ["--without-zone", "eastus-9"], ["--without-zone", "eastus2"]] {
+        assert_eq!(check(&cluster, &flags).code, 2, "{flags:?}");
+    }
+}
+
+#[test]
+fn a_pool_of_several_zones_outlives_the_zone_of_its_only_node() {
+    let only = node("apps", 2, 0);
+    let cluster = [system_node(), running("web", &only, json!({})), deployment(&pod("web", "1"), 1), only];
+    let in_zones = |zones: &[&str]| {
+        let record = json!({"name": "apps", "vmSize": "Standard_D4s_v5", "count": 1, "enableAutoScaling": true, "maxCount": 5, "availabilityZones": zones});
+        check(&[&cluster[..], &[record]].concat(), &["--without-zone", "2"]).code
+    };
+    assert_eq!((in_zones(&["1", "2", "3"]), in_zones(&["2"])), (0, 1));
+}
+
+#[test]
+fn claims_that_are_still_to_be_made_and_jobs_that_failed_are_no_fault() {
+    let plane = Plane::bare();
+    plane.install_karpenter_crds();
+    let class = json!({
+        "apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "provisioner": "disk.csi.azure.com", "volumeBindingMode": "WaitForFirstConsumer",
+        "metadata": {"name": "managed", "annotations": {"storageclass.kubernetes.io/is-default-class": "true"}},
+    });
+    let classless = volume_claim("data", "").with_spec(json!({"storageClassName": null}));
+    let scratch =
+        json!({"volumes": [{"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": classless["spec"]}}}]});
+    let failed = deployment(&pod("import", "900"), 1)
+        .with(json!({"apiVersion": "batch/v1", "kind": "Job", "status": {"conditions": [condition("Failed", "True", "DeadlineExceeded", "", 5)]}}));
+    let files = [
+        deployment(&pod("cache", "1").with_spec(scratch), 1),
+        deployment(&pod("db", "1").with_spec(mounts(&["data"])), 1),
+        classless,
+        failed,
+    ];
+    let laid_over = || {
+        let flags = ["check", "-o", "json", "-f", "-", "--with-cluster"];
+        found(&run_command(plane.command(binary()).args(flags), &list(&files)))
+    };
+    plane.create(&karpenter_cluster());
+    assert_eq!(laid_over(), ["VolumeClaimUnbound Deployment/shop/db"], "no class is the default");
+    plane.create(&[class]);
+    assert_eq!(laid_over(), [""; 0]);
+    assert_eq!(check(&[&karpenter_cluster()[..], &files].concat(), &[]).code, 0, "the files may lack the class");
+}
+
+#[test]
+fn a_stateful_set_with_disks_is_tried_at_its_replica_count() {
+    let apart = json!([{"topologyKey": ZONE, "labelSelector": {"matchLabels": {"app": "db"}}}]);
+    let db = pod("db", "1")
+        .with_spec(json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": apart}}}));
+    let with_replicas = |count| {
+        let disks = json!({"kind": "StatefulSet", "spec": {"volumeClaimTemplates": [{"metadata": {"name": "data"}}]}});
+        found(&check(&[karpenter_cluster(), vec![deployment(&db, count).with(disks)]].concat(), &[]))
+    };
+    assert_eq!([3, 5].map(with_replicas), [&[][..], &["PodAffinityUnsatisfiable StatefulSet/shop/db"]]);
+}
+
+#[test]
+fn a_gate_passes_neither_what_it_could_not_list_nor_errors_that_no_one_read() {
+    let plane = Plane::bare();
+    plane.create(&[system_node()]);
+    let as_controller = || {
+        let kubeconfig = plane.kubeconfig(CONTROLLER_USER, None);
+        run_command(plane.command(binary()).args(["check", "--kubeconfig"]).arg(kubeconfig), b"").code
+    };
+    assert_eq!(as_controller(), 0);
+    let only_these = json!([{"apiGroups": [""], "resources": ["pods", "nodes"], "verbs": ["list"]}]);
+    plane.patch("/apis/rbac.authorization.k8s.io/v1/clusterroles/provdiag", json!({"rules": only_these}));
+    eventually(|| equal(as_controller(), 2));
+
+    let mut command = Command::new(binary());
+    let mut child = command.args(["check", "-f", "-"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    drop(child.stdout.take());
+    child.stdin.take().unwrap().write_all(&list(&[node_pool("default", &[]), pod("a", "900")])).unwrap();
+    assert_eq!(child.wait().unwrap().code(), Some(1));
 }
 
 /// Each field's path with values on both sides of what the CRD accepts.

@@ -36,7 +36,12 @@ fn every_way_of_saving_gives_the_same_answer() {
     let unquoted = text.replace("\"9\"", "9").replace("\"N\"", "N").replace("\"12\"", "12");
     assert_ne!(unquoted, text);
     let others = "---\n---\n# only a comment\n---\napiVersion: scheduling.k8s.io/v1\nkind: PriorityClass\nmetadata: {name: high}\nvalue: 9\n---\napiVersion: other.io/v1\nkind: NodePool\nmetadata: {name: x}\nspec: 3\n";
+    let as_dumped = |object: &Value| {
+        let item = object.clone().with(json!({"kind": null, "apiVersion": null}));
+        format!("---\nitems:\n- {item}\nkind: {}List\n", object["kind"].as_str().unwrap())
+    };
     for (form, bytes) in [
+        ("a cluster-info dump as YAML", objects.iter().map(as_dumped).collect::<String>().into_bytes()),
         ("documents", text.clone().into_bytes()),
         ("a YAML list", serde_saphyr::to_string(&json!({"kind": "List", "items": objects})).unwrap().into_bytes()),
         ("CRLF and a byte-order mark", format!("\u{feff}{}", text.replace('\n', "\r\n")).into_bytes()),
@@ -176,4 +181,11 @@ fn it_works_as_a_kubectl_plugin_and_has_completions() {
         "run: provdiag crd > crds/provisioningdiagnoses.yaml"
     );
     assert_has(&run(&["completions", "bash"], b"").stdout, "--without-zone");
+}
+
+#[test]
+fn a_replica_set_is_known_by_its_running_pods() {
+    let running = replica(&pod("web", "1"), "web", 0).with_spec(json!({"nodeName": "any"}));
+    let code = |target| run(&["explain", "-f", "-", target], &list(std::slice::from_ref(&running))).code;
+    assert_eq!(["rs/web-7d9f", "rs/typo-7d9f"].map(code), [0, 2]);
 }

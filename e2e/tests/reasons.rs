@@ -415,3 +415,46 @@ fn a_pool_with_bare_zone_numbers_is_at_fault_and_the_disk_is_not() {
     let status = diagnose(&[&cluster[..], &disk("data", &["eastus-3"]), &[stuck("1", mounts(&["data"]))]].concat());
     assert_eq!(status["reason"], "NoMatchingInstanceType");
 }
+
+#[test]
+fn a_patch_for_an_unseen_template_keeps_its_own_tolerations() {
+    let pool = node_pool("default", &[]).with_spec(json!({"template": {"spec": {"taints": [taint("for", "batch")]}}}));
+    let patch = |seconds: u32| {
+        let toleration = json!({"key": "node.kubernetes.io/not-ready", "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": seconds});
+        let web = replica(&stuck("1", json!({"tolerations": [toleration]})), "web", 0);
+        diagnose(&[system_node(), node_class("default"), pool.clone(), web])["fixes"][0]["patch"].take()
+    };
+    assert_has(&patch(300).as_str().unwrap(), "/spec/tolerations\"");
+    assert_has(&patch(30).as_str().unwrap(), "/spec/tolerations/1\"");
+}
+
+#[test]
+fn commands_for_an_agent_pool_keep_what_azure_has_set() {
+    let full = node("apps", 1, 0);
+    let record = json!({
+        "name": "apps", "vmSize": "Standard_D4s_v5", "count": 3, "enableAutoScaling": true, "minCount": 2, "maxCount": 3,
+        "availabilityZones": ["1"], "nodeLabels": {"team": "web"},
+    });
+    let fixes = |pod| diagnose(&[full.clone(), busy(&full, "web", "3"), record.clone(), pod])["fixes"].take();
+    assert_has(&fixes(plain()), "--min-count 2 --max-count 4");
+    let spreading = stuck("100m", spread("web", 3)).with(json!({"metadata": {"labels": {"app": "web"}}}));
+    assert_has(&fixes(spreading).to_string().replace('\'', ""), "--labels team=web");
+}
+
+#[test]
+fn what_was_cut_casts_doubt_only_where_it_could_matter() {
+    let labels: serde_json::Map<_, _> = (0..300).map(|number| (format!("label-{number}"), json!("x"))).collect();
+    assert_eq!(on_karpenter(&[plain().with(json!({"metadata": {"labels": labels}}))])["confidence"], "Suspected");
+
+    let rule = |number: usize| json!({"topologyKey": format!("key-{number}"), "labelSelector": {}});
+    let rules = json!({"requiredDuringSchedulingIgnoredDuringExecution": (0..9).map(rule).collect::<Value>()});
+    let repelling = busy(&system_node(), "old", "1").with_spec(json!({"affinity": {"podAntiAffinity": rules}}));
+    let misspelt = stuck("1", json!({"nodeSelector": {"teir": "web"}}));
+    assert_eq!(on_karpenter(&[repelling, misspelt])["confidence"], "Derived");
+
+    let daemon_set =
+        |number: usize| deployment(&pod(&format!("agent-{number}"), "1m"), 0).with(json!({"kind": "DaemonSet"}));
+    let unknowns =
+        |count| on_karpenter(&[(0..count).map(daemon_set).collect(), vec![plain()]].concat())["unknowns"].to_string();
+    assert_eq!([100, 101].map(|count| unknowns(count).contains("more DaemonSets")), [false, true]);
+}

@@ -52,6 +52,7 @@ slim! {
         pub count: u32,
         /// Set where the pool is autoscaled.
         pub max_count: Option<u32>,
+        pub min_count: Option<u32>,
         pub max_pods: Option<u32>,
         pub os_disk_gb: Option<u32>,
         /// As Azure writes them: `1`, not `eastus-1`.
@@ -124,8 +125,7 @@ impl Size {
 impl Sku {
     /// `zone` is a node's label, such as `eastus-1`.
     pub fn is_sold_in(&self, zone: &str) -> bool {
-        !self.restricted
-            && (zone == keys::NO_ZONE || self.zones.iter().any(|number| zone.rsplit('-').next() == Some(number)))
+        !self.restricted && (zone == keys::NO_ZONE || self.zones.iter().any(|number| number == keys::zone_number(zone)))
     }
 }
 

@@ -182,6 +182,7 @@ fn pool(record: Loose) -> Option<AgentPoolRecord> {
         name: record.at("name").name().non_empty()?.clone(),
         size: manual.map_or(record.at("vmsize"), |scale| scale.at("size")).name(),
         count: record.at("count").count().or(manual.and_then(|scale| scale.at("count").count())).unwrap_or(0),
+        min_count: record.at("mincount").count(),
         max_count: record.at("maxcount").count().filter(|_| record.at("enableautoscaling").flag() == Some(true)),
         max_pods: record.at("maxpods").count(),
         os_disk_gb: record.at("osdisksizegb").count().filter(|gb| *gb > 0),

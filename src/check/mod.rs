@@ -1,5 +1,6 @@
 //! Findings about a cluster or its manifests, before any pod is stuck.
 
+mod loss;
 mod manifest;
 mod pools;
 mod schema;
@@ -8,8 +9,8 @@ mod zones;
 
 use serde::Serialize;
 
+pub use loss::Loss;
 pub use manifest::validate;
-pub use workloads::Outage;
 
 use crate::cluster::Cluster;
 use crate::diagnose::{Engine, Timing};
@@ -47,13 +48,13 @@ impl Finding {
     }
 }
 
-/// Everything but the manifests' validity, errors first. With an outage, only what could not come back from it.
-pub fn examine(mut cluster: Cluster, outage: &Outage, now: jiff::Timestamp) -> Vec<Finding> {
-    let trials = workloads::trials(&cluster, outage, now);
-    outage.apply(&mut cluster);
+/// Everything but the manifests' validity, errors first. With a loss, only what could not come back from it.
+pub fn examine(mut cluster: Cluster, loss: &Loss, now: jiff::Timestamp) -> Vec<Finding> {
+    let trials = workloads::trials(&cluster, loss, now);
+    loss.apply(&mut cluster);
     let mut engine = Engine::new(&cluster, &Timing::default(), now);
     let mut findings = workloads::examine(&mut engine, &trials);
-    if outage.is_none() {
+    if loss.is_none() {
         findings.extend(pools::examine(&engine));
         findings.extend(zones::examine(engine.world()));
     }

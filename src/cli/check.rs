@@ -7,8 +7,9 @@ use serde_json::{Value, json};
 
 use super::input::Input;
 use super::terminal::{Page, Style};
-use super::{Format, print_as};
-use crate::check::{self, Finding, Outage, Severity};
+use super::{Format, has_reader_left, print_as};
+use crate::check::{self, Finding, Loss, Severity};
+use crate::cluster::Sight;
 use crate::objects::{Kind, Object};
 use crate::sources::files::Sink;
 use crate::sources::{Found, Loader};
@@ -73,19 +74,20 @@ pub async fn run(Args { with_cluster, without_zone, without_pool, output, input 
     if reads_cluster {
         input.read_cluster(&input.connection.client().await?, &mut validator.loader).await?;
     }
-    let unread = input.read_files(&mut validator)?;
+    let left_out = input.read_files(&mut validator)?;
     let Validator { mut loader, mut findings } = validator;
     input.read_azure(&mut loader.cluster).await?;
     let (cluster, now) = loader.finish();
-    let outage = Outage { zone: without_zone, pool: without_pool };
-    if let Some(unknown) = outage.unknown_part(&cluster) {
+    let has_read_all = left_out == 0 && !cluster.sight.values().any(|sight| matches!(sight, Sight::Unreadable(_)));
+    let loss = Loss { zone: without_zone, pool: without_pool };
+    if let Some(unknown) = loss.unknown_part(&cluster) {
         bail!("there is no {unknown}");
     }
-    findings.extend(check::examine(cluster, &outage, now));
+    findings.extend(check::examine(cluster, &loss, now));
     findings.sort_by(|a, b| (a.severity, &a.object).cmp(&(b.severity, &b.object)));
 
     let errors = findings.iter().filter(|finding| finding.severity == Severity::Error).count();
-    if output == Format::Text {
+    let printed = if output == Format::Text {
         let mut page = Page::for_stdout();
         for finding in &findings {
             let style = if finding.severity == Severity::Error { Style::Red } else { Style::Yellow };
@@ -96,10 +98,11 @@ pub async fn run(Args { with_cluster, without_zone, without_pool, output, input 
             page.paragraph(2, &finding.message);
         }
         page.paragraph(0, &format!("{}, {}", counted(errors, "error"), counted(findings.len() - errors, "warning")));
-        page.print()?;
+        page.print()
     } else {
-        print_as(output, &json!({"findings": findings}))?;
-    }
+        print_as(output, &json!({"findings": findings}))
+    };
+    printed.or_else(|error| if has_reader_left(&error) { Ok(()) } else { Err(error) })?;
     // A gate must not pass what it could not read.
-    Ok(ExitCode::from(if errors > 0 { 1 } else { 2 * u8::from(unread > 0) }))
+    Ok(ExitCode::from(if errors > 0 { 1 } else { 2 * u8::from(!has_read_all) }))
 }

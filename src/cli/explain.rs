@@ -12,7 +12,7 @@ use crate::cluster::{Cluster, PendingPod};
 use crate::diagnose::{Engine, Timing};
 use crate::sources::Loader;
 use crate::sources::kubernetes::describe;
-use crate::sources::list::ListError;
+use crate::sources::once::ListError;
 use crate::text::age;
 
 #[derive(clap::Args)]
@@ -87,7 +87,12 @@ impl Selection {
         let pods = cluster.placed.keys().map(|(namespace, name)| ("pod", namespace, name));
         let workloads =
             cluster.workloads.keys().map(|(kind, key)| (kind.name(), key.namespace.as_str(), key.name.as_str()));
-        pods.chain(workloads).any(|(kind, namespace, name)| self.includes(namespace, &[(kind, name)]))
+        // ReplicaSets are not read, but their pods' names begin with theirs.
+        let replica_sets =
+            pods.clone().filter_map(|(_, namespace, pod)| Some(("replicaset", namespace, pod.rsplit_once('-')?.0)));
+        pods.chain(workloads)
+            .chain(replica_sets)
+            .any(|(kind, namespace, name)| self.includes(namespace, &[(kind, name)]))
     }
 
     fn place(&self) -> String {

@@ -12,7 +12,7 @@ use crate::cluster::Cluster;
 use crate::sources::arm::{Arm, AzureArgs, Coordinates};
 use crate::sources::files::{self, Sink};
 use crate::sources::kubernetes::Connection;
-use crate::sources::list::{self, ListError};
+use crate::sources::once::{self, ListError};
 
 const MOST_WARNINGS: usize = 20;
 
@@ -54,7 +54,7 @@ impl Input {
                 show(&format!("Reading the cluster: {count} objects"));
             }
         };
-        let outcome = list::read(client, &self.connection.controller_namespace, sink, &progress).await;
+        let outcome = once::read(client, &self.connection.controller_namespace, sink, &progress).await;
         if has_shown.get() {
             show("");
         }

@@ -51,17 +51,17 @@ enum Format {
 pub fn main() -> ExitCode {
     match run(Cli::parse().command) {
         Ok(code) => code,
-        // The reader, such as `head`, has all that it wants.
-        Err(error)
-            if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) =>
-        {
-            ExitCode::SUCCESS
-        }
+        Err(error) if has_reader_left(&error) => ExitCode::SUCCESS,
         Err(error) => {
             warn(&format!("{error:#}"));
             ExitCode::from(2)
         }
     }
+}
+
+/// Such as `head`, once it has all that it wants.
+fn has_reader_left(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
 }
 
 fn run(command: Command) -> Result<ExitCode> {

@@ -145,7 +145,7 @@ impl Placements {
         true
     }
 
-    pub fn keys(&self) -> impl Iterator<Item = (&str, &str)> {
+    pub fn keys(&self) -> impl Iterator<Item = (&str, &str)> + Clone {
         self.pods.iter().flat_map(|(namespace, pods)| pods.keys().map(move |name| (namespace.as_str(), &**name)))
     }
 

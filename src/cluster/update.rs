@@ -84,6 +84,8 @@ impl Cluster {
             | Object::Job(mut workload)
             | Object::CronJob(mut workload) => {
                 workload.metadata.labels = ArcIntern::default();
+                workload.status.conditions.retain(|condition| condition.kind == "Failed");
+                workload.status.conditions.shrink_to_fit();
                 change_if(put(&mut self.workloads, (kind, key.clone()), workload), Self::reach_of_workload(kind, key))
             }
         })

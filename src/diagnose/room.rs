@@ -20,6 +20,8 @@ pub struct Room {
     /// An upper bound on how many such pods could be placed, and what sets it. `None` where nothing does.
     pub most: Option<(usize, Reason)>,
     pub has_node_pool: bool,
+    /// It must be near another pod, and we have seen none such.
+    pub lacks_companion: bool,
 }
 
 impl Engine<'_> {
@@ -48,6 +50,11 @@ impl Engine<'_> {
         });
         Room {
             most: by_size.into_iter().chain(by_zones(world, &assessment)).min(),
+            lacks_companion: assessment
+                .demand
+                .topology
+                .hard_rules()
+                .any(|rule| rule.kind == RuleKind::Affinity && rule.counts.is_empty()),
             has_node_pool: assessment.fits.iter().any(|fit| {
                 matches!(fit.pool, PoolId::Karpenter(_))
                     && fit.admits()

@@ -159,10 +159,18 @@ impl Volumes {
     }
 }
 
-fn driver_of<'c>(cluster: &'c Cluster, claim: &VolumeClaim) -> Option<&'c Name> {
+/// A claim that leaves its class out is given the newest default one. An empty name asks for none.
+fn class_of<'c>(cluster: &'c Cluster, claim: &'c VolumeClaim) -> Option<&'c Name> {
+    let classes = cluster.storage_classes.values().map(|class| &class.metadata);
+    let defaults = classes.filter(|class| class.annotations.default_class.as_deref() == Some("true"));
+    let newest = || defaults.max_by_key(|class| class.creation_timestamp).map(|class| &class.name);
+    claim.spec.storage_class_name.as_ref().or_else(newest)
+}
+
+fn driver_of<'c>(cluster: &'c Cluster, claim: &'c VolumeClaim) -> Option<&'c Name> {
     match cluster.volumes.get(&claim.spec.volume_name) {
         Some(volume) => volume.spec.csi.driver.non_empty(),
-        None => cluster.storage_classes.get(claim.spec.storage_class_name.as_ref()?).map(|class| &class.provisioner),
+        None => cluster.storage_classes.get(class_of(cluster, claim)?).map(|class| &class.provisioner),
     }
 }
 
@@ -196,7 +204,7 @@ fn needs_of(cluster: &Cluster, claim: &VolumeClaim) -> Result<Vec<VolumeNeed>, C
         ];
         return Ok(needs.into_iter().flatten().collect());
     }
-    let name = claim.spec.storage_class_name.as_ref().and_then(Name::non_empty).ok_or(ClaimFault::NoClass)?;
+    let name = class_of(cluster, claim).ok_or(ClaimFault::NoDefaultClass)?.non_empty().ok_or(ClaimFault::NoClass)?;
     let class = cluster.storage_classes.get(name).ok_or_else(|| ClaimFault::ClassMissing(name.clone()))?;
     if class.volume_binding_mode != "WaitForFirstConsumer" {
         return Err(ClaimFault::BindsImmediately(name.clone()));

@@ -17,7 +17,6 @@ pub struct Status {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Group {
     pub name: Name,
-    pub ready: u32,
     pub target: u32,
     pub min: u32,
     pub max: u32,
@@ -57,7 +56,6 @@ impl Status {
             let (code, message) = (text("/scaleUp/backoffInfo/errorCode"), text("/scaleUp/backoffInfo/errorMessage"));
             Group {
                 name: text("/name").into(),
-                ready: count("/health/nodeCounts/registered/ready"),
                 target: count("/health/cloudProviderTarget"),
                 min: count("/health/minSize"),
                 max: count("/health/maxSize"),
@@ -84,7 +82,6 @@ impl Status {
             let scale_up = section.split_once("ScaleUp:").map_or("", |(_, rest)| rest);
             Group {
                 name: section.split_whitespace().next().unwrap_or_default().into(),
-                ready: count("ready"),
                 target: count("cloudProviderTarget"),
                 min: count("minSize"),
                 max: count("maxSize"),

@@ -90,10 +90,6 @@ impl Key {
     pub fn new(namespace: &Name, name: &Name) -> Self {
         Self { namespace: namespace.clone(), name: name.clone() }
     }
-
-    pub fn cluster_scoped(name: &Name) -> Self {
-        Self { namespace: Name::default(), name: name.clone() }
-    }
 }
 
 impl std::fmt::Display for Key {

@@ -2,7 +2,7 @@
 
 use internment::ArcIntern;
 
-use super::{Meta, PodSpec, TemplateMeta, VolumeClaim, slim};
+use super::{Condition, Conditions, Meta, PodSpec, TemplateMeta, VolumeClaim, slim};
 
 slim! {
     pub struct Workload {
@@ -13,6 +13,7 @@ slim! {
 
     pub struct WorkloadStatus {
         pub completion_time: Option<jiff::Timestamp>,
+        pub conditions: Vec<Condition>,
     }
 
     pub struct WorkloadSpec {
@@ -38,7 +39,9 @@ slim! {
 impl Workload {
     /// A finished or suspended Job makes no more pods.
     pub fn is_over(&self) -> bool {
-        self.spec.suspend || self.status.completion_time.is_some()
+        self.spec.suspend
+            || self.status.completion_time.is_some()
+            || self.status.conditions.true_since("Failed").is_some()
     }
 }
 

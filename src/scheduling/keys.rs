@@ -98,6 +98,11 @@ pub fn is_zone(key: &str) -> bool {
     canonical(key) == ZONE
 }
 
+/// `2` for `eastus-2`, which is how Azure writes a zone. A bare number stays as it is.
+pub fn zone_number(zone: &str) -> &str {
+    zone.rsplit_once('-').map_or(zone, |(_, number)| number)
+}
+
 pub fn names_agent_pool(key: &str) -> bool {
     matches!(key, AGENT_POOL | LEGACY_AGENT_POOL)
 }

@@ -17,6 +17,7 @@ slim! {
         pub operator: Name,
         pub value: Name,
         pub effect: Name,
+        pub toleration_seconds: Option<i64>,
     }
 }
 
@@ -66,6 +67,7 @@ impl Taint {
             operator: operator.into(),
             value: self.value.clone(),
             effect: self.effect.clone(),
+            toleration_seconds: None,
         }
     }
 }
@@ -94,6 +96,7 @@ impl Toleration {
     /// The two tolerations that the API server adds to every pod, and that its owner's template lacks.
     pub fn is_added_by_admission(&self) -> bool {
         self.effect == "NoExecute"
+            && self.toleration_seconds.is_none_or(|seconds| seconds == 300)
             && matches!(self.key.as_str(), "node.kubernetes.io/not-ready" | "node.kubernetes.io/unreachable")
     }
 }

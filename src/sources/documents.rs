@@ -22,7 +22,12 @@ pub enum Piece {
 
 struct Document<'a>(&'a mut dyn FnMut(Piece));
 
-struct Items<'a>(&'a mut dyn FnMut(Piece), Option<String>);
+struct Items<'a> {
+    sink: &'a mut dyn FnMut(Piece),
+    list_kind: Option<String>,
+    /// Objects without a kind, as JSON. YAML with sorted keys gives the list's kind only after them.
+    held: &'a mut Vec<String>,
+}
 
 impl<'de> DeserializeSeed<'de> for Items<'_> {
     type Value = ();
@@ -43,8 +48,12 @@ impl<'de> Visitor<'de> for Items<'_> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
-        while let Some(value) = items.next_element()? {
-            self.0(Piece::Item { value, list_kind: self.1.clone() });
+        while let Some(value) = items.next_element::<Value>()? {
+            if self.list_kind.is_none() && value.get("kind").is_none() && value.get("metadata").is_some() {
+                self.held.push(value.to_string());
+            } else {
+                (self.sink)(Piece::Item { value, list_kind: self.list_kind.clone() });
+            }
         }
         Ok(())
     }
@@ -66,22 +75,27 @@ impl<'de> Visitor<'de> for Document<'_> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<(), A::Error> {
-        Items(self.0, None).visit_seq(items)?;
+        Items { sink: self.0, list_kind: None, held: &mut Vec::new() }.visit_seq(items)?;
         self.0(Piece::ListEnd(Value::Null));
         Ok(())
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
-        let (mut fields, mut is_list) = (Map::new(), false);
+        let (mut fields, mut is_list, mut held) = (Map::new(), false, Vec::new());
+        let kind_in = |fields: &Map<String, Value>| fields.get("kind").and_then(Value::as_str).map(str::to_owned);
         while let Some(key) = map.next_key::<String>()? {
             // ARM's lists are under `value`, which in a PriorityClass is a number.
             let is_azures = key == "value" && fields.keys().all(|earlier| earlier == "nextLink");
             if key == "items" || is_azures {
                 is_list = true;
-                map.next_value_seed(Items(self.0, fields.get("kind").and_then(Value::as_str).map(str::to_owned)))?;
+                map.next_value_seed(Items { sink: self.0, list_kind: kind_in(&fields), held: &mut held })?;
             } else {
                 fields.insert(key, map.next_value()?);
             }
+        }
+        for json in held {
+            let value = serde_json::from_str(&json).map_err(de::Error::custom)?;
+            self.0(Piece::Item { value, list_kind: kind_in(&fields) });
         }
         self.0(if is_list { Piece::ListEnd(fields.into()) } else { Piece::Whole(fields.into()) });
         Ok(())

@@ -57,7 +57,7 @@ fn broken(error: std::io::Error) -> Error {
 
 pub type Body = Pin<Box<dyn AsyncRead + Send>>;
 
-/// serde_json reads a stream a byte at a time, which led a start's profile. So items are cut from a buffer instead.
+/// serde_json reads a stream a byte at a time, which is slow. So items are cut from a buffer instead.
 struct Page {
     body: Body,
     /// What came before the items.

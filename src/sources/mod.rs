@@ -5,8 +5,8 @@ mod documents;
 pub mod feed;
 pub mod files;
 pub mod kubernetes;
-pub mod list;
 mod listing;
+pub mod once;
 pub mod watch;
 
 use std::collections::BTreeMap;

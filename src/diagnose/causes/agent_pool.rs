@@ -259,7 +259,8 @@ impl Cause for AtMaxCount {
             ),
             None => ("Raise the pool's max-count", count_needed(at, pool)),
         };
-        let min = pool.groups.first().map_or(0, |group| group.min).to_string();
+        let min = pool.groups.first().map(|group| group.min).or(pool.record.and_then(|record| record.min_count));
+        let min = min.map_or_else(|| "MIN_COUNT".to_owned(), |min| min.to_string());
         notes.advise_with(
             advice,
             at.az_aks(
@@ -325,7 +326,7 @@ impl Cause for SeesNoFit {
 /// Advises a pool like the scene's, in one zone.
 pub fn advise_pool_in(at: &Scene, zone: &str, notes: &mut Notes) {
     let Some(pool) = at.agent_pool() else { return };
-    let number = zone.rsplit_once('-').map(|(_, number)| number);
+    let number = Some(keys::zone_number(zone)).filter(|number| *number != zone);
     let name = format!(
         "{}z{}",
         pool.name
@@ -336,20 +337,23 @@ pub fn advise_pool_in(at: &Scene, zone: &str, notes: &mut Notes) {
             .trim_end_matches('z'),
         number.unwrap_or("0")
     );
-    let (max, taints) = (
-        pool.max_count().map(|max| max.to_string()),
-        pool.taints.iter().map(ToString::to_string).collect::<Vec<_>>().join(","),
-    );
+    let max = pool.max_count().map(|max| max.to_string());
+    // AKS gives a spot pool its taint and its label, and refuses them from anyone else.
+    let taints = pool.taints.iter().filter(|taint| taint.key != keys::SCALE_SET_PRIORITY);
+    let taints = taints.map(ToString::to_string).collect::<Vec<_>>().join(",");
+    let labels =
+        pool.record.iter().flat_map(|record| &record.labels).filter(|(key, _)| **key != keys::SCALE_SET_PRIORITY);
+    let labels: Vec<String> = labels.map(|(key, value)| format!("{key}={value}")).collect();
     let mut words = vec!["-n", &name, "--node-count", "1"];
     words.extend(number.iter().flat_map(|number| ["--zones", number]));
     words.extend(pool.size.iter().flat_map(|size| ["--node-vm-size", size]));
     words.extend(["--node-taints", &taints].into_iter().filter(|_| !taints.is_empty()));
+    words.extend(labels.first().map(|_| "--labels").into_iter().chain(labels.iter().map(String::as_str)));
+    words.extend(["--priority", "Spot"].into_iter().filter(|_| pool.is_spot()));
     words.extend(max.iter().flat_map(|max| ["--enable-cluster-autoscaler", "--min-count", "1", "--max-count", max]));
+    let unseen = if pool.record.is_none() { ". Add this one's own labels with --labels" } else { "" };
     notes.advise_with(
-        format!(
-            "Add a pool like this one, with its labels, in {}: one pool for each zone, with equal max-counts",
-            zone_name(zone)
-        ),
+        format!("Add a pool like this one in {}: one for each zone, with equal max-counts{unseen}", zone_name(zone)),
         at.az_aks("nodepool add", &words),
     );
     if pool.is_autoscaled()

@@ -151,7 +151,7 @@ impl Cause for NotOffered {
             self.zones
                 .named()
                 .iter()
-                .any(|zone| sku.restricted_zones.iter().any(|number| zone.rsplit('-').next() == Some(number)))
+                .any(|zone| sku.restricted_zones.iter().any(|number| number == keys::zone_number(zone)))
         };
         match self.sku(at) {
             None => format!("Azure's SKU list does not offer {sizes}{} to this subscription", in_region(at)),

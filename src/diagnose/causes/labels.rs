@@ -93,7 +93,7 @@ impl Conflict {
     pub fn new(key: &Name, wanted: &Requirement, offered: Requirement) -> Self {
         let values = || offered.listed().into_iter().flatten().take(50).map(Name::as_str);
         let bare_zone = |typed: &str| {
-            values().find(|zone| keys::is_zone(key) && zone.rsplit_once('-').is_some_and(|(_, number)| number == typed))
+            values().find(|zone| keys::is_zone(key) && *zone != typed && keys::zone_number(zone) == typed)
         };
         // Two legal values, such as amd64 and arm64, or two sizes, differ on purpose.
         let slip = |typed: &str| match keys::is_well_known(key) && *key != keys::NODE_POOL && !keys::is_zone(key) {

@@ -126,7 +126,7 @@ impl NoSizeMatches {
                 _ if real.eq_ignore_ascii_case(typed) => true,
                 keys::SKU_FAMILY => typed.to_ascii_uppercase().starts_with(*real),
                 keys::SKU_VERSION => typed.strip_prefix(['v', 'V']) == Some(*real),
-                keys::ZONE => real.rsplit_once('-').is_some_and(|(_, number)| typed.rsplit('-').next() == Some(number)),
+                keys::ZONE => *real != keys::NO_ZONE && keys::zone_number(real) == keys::zone_number(typed),
                 keys::ARCH => {
                     (typed.as_str(), *real) == ("x86_64", "amd64") || (typed.as_str(), *real) == ("aarch64", "arm64")
                 }

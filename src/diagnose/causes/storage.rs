@@ -16,6 +16,7 @@ pub enum ClaimFault {
     VolumeMissing(Name),
     BindingUnfinished(Name),
     NoClass,
+    NoDefaultClass,
     ClassMissing(Name),
     BindsImmediately(Name),
     NoFreeVolume(Name),
@@ -27,7 +28,7 @@ impl ClaimFault {
         match self {
             Self::Missing => Some(Kind::VolumeClaim),
             Self::VolumeMissing(_) | Self::NoFreeVolume(_) => Some(Kind::PersistentVolume),
-            Self::ClassMissing(_) => Some(Kind::StorageClass),
+            Self::ClassMissing(_) | Self::NoDefaultClass => Some(Kind::StorageClass),
             _ => None,
         }
     }
@@ -50,6 +51,7 @@ impl Cause for UnusableClaim {
             ClaimFault::VolumeMissing(volume) => format!("is bound to volume {volume}, which does not exist"),
             ClaimFault::BindingUnfinished(volume) => format!("names volume {volume}, and is not bound to it"),
             ClaimFault::NoClass => "is unbound and has no storage class".to_owned(),
+            ClaimFault::NoDefaultClass => "is unbound and has no storage class, and no class is the default".to_owned(),
             ClaimFault::ClassMissing(class) => format!("is unbound, and its StorageClass \"{class}\" does not exist"),
             ClaimFault::BindsImmediately(class) => {
                 format!("is still unbound, though StorageClass \"{class}\" binds immediately")
@@ -92,7 +94,7 @@ impl Cause for UnusableClaim {
             ClaimFault::VolumeMissing(_) => {
                 notes.advise("Recreate the volume from the disk or a snapshot, or recreate the claim to start empty")
             }
-            ClaimFault::NoClass | ClaimFault::ClassMissing(_) => {
+            ClaimFault::NoClass | ClaimFault::NoDefaultClass | ClaimFault::ClassMissing(_) => {
                 notes.advise(format!(
                     "Create the class, or recreate the claim with one that exists ({})",
                     all_of(cluster.storage_classes.keys())
