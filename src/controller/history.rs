@@ -10,7 +10,8 @@ use kube::runtime::events::{Event, EventType};
 use serde_json::json;
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::writer::{Bucket, Writer};
+use super::bucket::Bucket;
+use super::writer::Writer;
 use crate::api::{DiagnosisStatus, State};
 use crate::cluster::{Cluster, WorkloadId};
 use crate::diagnose::Verdict;

@@ -3,6 +3,7 @@
 
 mod azure;
 mod board;
+mod bucket;
 mod history;
 mod http;
 mod intake;

@@ -16,12 +16,13 @@ use jiff::Timestamp;
 use tokio::sync::mpsc;
 
 use super::azure::Pollers;
+use super::bucket::Bucket;
 use super::history::History;
 use super::intake::Intake;
 use super::ledger::Ledger;
 use super::rechecks::Rechecks;
 use super::saver::Saver;
-use super::writer::{Bucket, Writer};
+use super::writer::Writer;
 use super::{Input, Options, Shared};
 use crate::azure::Call;
 use crate::cluster::{Cluster, Memory};
