@@ -97,11 +97,16 @@ impl Bench {
             response.copy_to(&mut std::io::sink()).unwrap()
         };
         let (mut lists, mut starts, mut bytes, mut controller) = (Vec::new(), Vec::new(), 0, None);
+        let api_server = self.plane.api_server.as_ref().unwrap();
+        let (mut our_cpu, mut its_cpu) = (Vec::new(), Vec::new());
         for flags in [&["--max-diagnoses=0"][..], &["--max-diagnoses=0"], &[ROOM_FOR_PROBES]] {
             drop(controller.take());
             lists.push(timed(|| bytes = download("/api/v1/pods") + download("/api/v1/nodes")).0);
+            let before = api_server.cpu_seconds();
             let (seconds, started) = self.start(flags);
             starts.push(seconds);
+            our_cpu.push(started.process.cpu_seconds());
+            its_cpu.push(api_server.cpu_seconds() - before);
             controller = Some(started);
         }
         let (list, start) = (percentile(&lists, 50), percentile(&starts, 50));
@@ -116,6 +121,8 @@ impl Bench {
             "Start to every stuck pod counted",
             format!("{start:.1} s, the median of {starts:.1?}; {:.2} times the LIST", start / list),
         );
+        let [ours, its] = [our_cpu, its_cpu].map(|seconds| percentile(&seconds, 50));
+        row("CPU time of a start", format!("{ours:.2} s ours; {its:.2} s the API server's"));
         controller.unwrap()
     }
 
