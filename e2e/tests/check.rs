@@ -218,6 +218,35 @@ fn a_stateful_set_with_disks_is_tried_at_its_replica_count() {
 }
 
 #[test]
+fn replicas_still_count_as_running_when_their_templates_labels_are_edited() {
+    let only = node("apps", 1, 0);
+    let db = pod("db", "1").with(json!({"spec": {"nodeName": only["metadata"]["name"]}}));
+    let edited =
+        deployment(&pod("db", "1"), 3).with_spec(json!({"template": {"metadata": {"labels": {"version": "2"}}}}));
+    let code = |running| {
+        check(
+            &(0..running)
+                .map(|number| replica(&db, "db", number))
+                .chain([only.clone(), edited.clone()])
+                .collect::<Vec<_>>(),
+            &[],
+        )
+        .code
+    };
+    assert_eq!([2, 3].map(code), [0, 0]);
+}
+
+#[test]
+fn files_may_lack_the_pod_to_be_near_but_a_mistyped_topology_key_is_an_error() {
+    let near = |key: &str| {
+        let rules = json!({"requiredDuringSchedulingIgnoredDuringExecution": [{"topologyKey": key, "labelSelector": {"matchLabels": {"app": "db"}}}]});
+        let web = deployment(&pod("web", "1").with_spec(json!({"affinity": {"podAffinity": rules}})), 1);
+        check(&[node_pool("default", &[]), web], &[]).code
+    };
+    assert_eq!([ZONE, "kubernetes.io/hostname", "topology.kubernetes.io/zones"].map(near), [0, 0, 1]);
+}
+
+#[test]
 fn a_gate_passes_neither_what_it_could_not_list_nor_errors_that_no_one_read() {
     let plane = Plane::bare();
     plane.create(&[system_node()]);

@@ -85,6 +85,7 @@ fn unusable_input_exits_2_and_says_where() {
         ("Name      CurrentValue    Limit\n--------  --------------  -----\nRegional  28  350\n".to_owned(), "-o json"),
         ("NAME   READY   STATUS\nweb    0/1     Pending\n".to_owned(), "-o json"),
         (String::new(), "no Kubernetes objects"),
+        (json!([{"metadata": {"name": "without-a-kind"}}]).to_string(), "no Kubernetes objects"),
         (format!("a0: &a0 [x]\n{bomb}"), "standard input"),
         ("[".repeat(100_000), "recursion limit"),
         (format!("a: {}", "[".repeat(100_000)), "standard input"),

@@ -11,7 +11,6 @@ use crate::cluster::{Cluster, PendingPod, WorkloadId};
 use crate::diagnose::Engine;
 use crate::name::Name;
 use crate::objects::{ClaimSource, Condition, Key, Kind, Meta, Owner, Pod, PodSpec, Volume, Workload};
-use crate::scheduling::Labels;
 use crate::text::counted;
 
 /// Bounds the work for a StatefulSet, whose replicas are tried one by one because each has its own disks.
@@ -26,9 +25,10 @@ pub struct Trial {
     fixed_pool: Option<Name>,
 }
 
-/// A pod that the scheduler has just turned down. An ephemeral volume's claim is still to be made, where the pod goes.
-fn fresh_pod(metadata: Meta, mut spec: PodSpec, now: Timestamp) -> PendingPod {
-    spec.volumes.retain(|volume| volume.ephemeral.is_none());
+/// A pod that the scheduler has just turned down. An ephemeral volume's claim, if not made yet, follows the pod.
+fn fresh_pod(cluster: &Cluster, metadata: Meta, mut spec: PodSpec, now: Timestamp) -> PendingPod {
+    let is_made = |claim: Name| cluster.volume_claims.contains_key(&Key::new(&metadata.namespace, &claim));
+    spec.volumes.retain(|volume| volume.ephemeral.is_none() || volume.claim_name(&metadata.name).is_some_and(is_made));
     let mut pod = Pod { metadata, spec: ArcIntern::new(spec), ..Pod::default() };
     let unscheduled = Condition {
         kind: "PodScheduled".into(),
@@ -59,7 +59,7 @@ pub fn trials(cluster: &Cluster, loss: &Loss, now: Timestamp) -> Vec<Trial> {
         if cluster.workload(&workload).is_none() && workload.kind != "DaemonSet" && seen.insert(workload.clone()) {
             trials.push(Trial {
                 workload,
-                pod: fresh_pod(pending.pod.metadata.clone(), (*pending.pod.spec).clone(), now),
+                pod: fresh_pod(cluster, pending.pod.metadata.clone(), (*pending.pod.spec).clone(), now),
                 count: 1,
                 fixed_pool: None,
             });
@@ -70,11 +70,7 @@ pub fn trials(cluster: &Cluster, loss: &Loss, now: Timestamp) -> Vec<Trial> {
 
 fn trials_of(cluster: &Cluster, kind: Kind, workload: &Workload, loss: &Loss, now: Timestamp) -> Vec<Trial> {
     let (meta, template) = (&workload.metadata, workload.spec.pod_template());
-    let is_replica = |labels: &Labels| {
-        !template.metadata.labels.is_empty()
-            && template.metadata.labels.iter().all(|(key, value)| labels.get(key) == Some(value))
-    };
-    let replicas = cluster.placed.in_namespace(&meta.namespace).filter(|(pod, _)| is_replica(&pod.labels));
+    let replicas = cluster.placed.in_namespace(&meta.namespace).filter(|(pod, _)| workload.spec.selects(&pod.labels));
     let running: Vec<_> = replicas
         .flat_map(|(pod, nodes)| nodes.iter().filter_map(move |node| Some((pod, &cluster.nodes.get(node)?.node))))
         .collect();
@@ -95,7 +91,7 @@ fn trials_of(cluster: &Cluster, kind: Kind, workload: &Workload, loss: &Loss, no
         let id = WorkloadId { namespace: meta.namespace.clone(), kind: kind.name().into(), name: meta.name.clone() };
         Trial {
             workload: id,
-            pod: fresh_pod(metadata, spec, now),
+            pod: fresh_pod(cluster, metadata, spec, now),
             count,
             fixed_pool: running.iter().filter_map(|(_, node)| node.agent_pool()).min().cloned(),
         }

@@ -104,5 +104,8 @@ pub async fn run(Args { with_cluster, without_zone, without_pool, output, input 
     };
     printed.or_else(|error| if has_reader_left(&error) { Ok(()) } else { Err(error) })?;
     // A gate must not pass what it could not read.
-    Ok(ExitCode::from(if errors > 0 { 1 } else { 2 * u8::from(!has_read_all) }))
+    if errors == 0 && !has_read_all {
+        bail!("part of the input or the cluster could not be read, so errors may have been missed");
+    }
+    Ok(ExitCode::from(u8::from(errors > 0)))
 }

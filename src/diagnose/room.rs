@@ -8,7 +8,7 @@ use super::assess::{Assessment, Fit};
 use super::cause::PoolId;
 use super::demand::{Demand, Shape};
 use super::nodes::Faults;
-use super::topology::RuleKind;
+use super::topology::{Rule, RuleKind};
 use super::{Engine, World};
 use crate::api::Reason;
 use crate::azure::Measure;
@@ -50,11 +50,7 @@ impl Engine<'_> {
         });
         Room {
             most: by_size.into_iter().chain(by_zones(world, &assessment)).min(),
-            lacks_companion: assessment
-                .demand
-                .topology
-                .hard_rules()
-                .any(|rule| rule.kind == RuleKind::Affinity && rule.counts.is_empty()),
+            lacks_companion: assessment.demand.topology.hard_rules().any(|rule| lacks_companion(world, rule)),
             has_node_pool: assessment.fits.iter().any(|fit| {
                 matches!(fit.pool, PoolId::Karpenter(_))
                     && fit.admits()
@@ -79,6 +75,14 @@ impl Engine<'_> {
         })?;
         Some((cause.reason(), cause.summary(&assessment.scene(&self.world, Some(pool)))))
     }
+}
+
+/// With a key that no node has or would have, another pod would not help.
+fn lacks_companion(world: &World, rule: &Rule) -> bool {
+    let has_domains = rule.key == keys::HOSTNAME
+        || world.node_labels.domains(&rule.key).next().is_some()
+        || !rule.karpenter_counts(0).is_empty();
+    rule.kind == RuleKind::Affinity && rule.counts.is_empty() && has_domains
 }
 
 fn per_node(demand: &Demand, free: &Resources) -> usize {

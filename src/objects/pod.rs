@@ -159,6 +159,15 @@ impl Pod {
     }
 }
 
+impl Volume {
+    pub fn claim_name(&self, pod_name: &str) -> Option<Name> {
+        match &self.persistent_volume_claim {
+            Some(source) => Some(source.claim_name.clone()),
+            None => self.ephemeral.as_ref().map(|_| format!("{pod_name}-{}", self.name).into()),
+        }
+    }
+}
+
 impl Container {
     /// The API server copies a limit into a missing request, but only on pods, not on their templates.
     pub fn requests(&self) -> Resources {
@@ -222,11 +231,7 @@ impl PodSpec {
 
     /// The PersistentVolumeClaims that a pod of this name mounts.
     pub fn claim_names(&self, pod_name: &str) -> Vec<Name> {
-        let name = |volume: &Volume| match &volume.persistent_volume_claim {
-            Some(source) => Some(source.claim_name.clone()),
-            None => volume.ephemeral.as_ref().map(|_| format!("{pod_name}-{}", volume.name).into()),
-        };
-        self.volumes.iter().filter_map(name).collect()
+        self.volumes.iter().filter_map(|volume| volume.claim_name(pod_name)).collect()
     }
 }
 

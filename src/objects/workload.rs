@@ -3,6 +3,7 @@
 use internment::ArcIntern;
 
 use super::{Condition, Conditions, Meta, PodSpec, TemplateMeta, VolumeClaim, slim};
+use crate::scheduling::{LabelSelector, Labels};
 
 slim! {
     pub struct Workload {
@@ -20,6 +21,7 @@ slim! {
         pub suspend: bool,
         pub replicas: Option<u32>,
         pub parallelism: Option<u32>,
+        pub selector: Option<Box<LabelSelector>>,
         pub template: PodTemplate,
         pub job_template: Option<Box<JobTemplate>>,
         pub volume_claim_templates: Vec<VolumeClaim>,
@@ -53,6 +55,15 @@ impl WorkloadSpec {
 
     pub fn pod_template(&self) -> &PodTemplate {
         &self.inner().template
+    }
+
+    /// Whether a pod with these labels is a replica. The selector outlasts an edit to the template's labels.
+    pub fn selects(&self, labels: &Labels) -> bool {
+        let of_template = &self.pod_template().metadata.labels;
+        match &self.selector {
+            Some(selector) => !selector.is_empty() && selector.matches(labels),
+            None => !of_template.is_empty() && of_template.iter().all(|(key, value)| labels.get(key) == Some(value)),
+        }
     }
 
     pub fn wanted_pods(&self) -> u32 {

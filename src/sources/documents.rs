@@ -26,7 +26,7 @@ struct Items<'a> {
     sink: &'a mut dyn FnMut(Piece),
     list_kind: Option<String>,
     /// Objects without a kind, as JSON. YAML with sorted keys gives the list's kind only after them.
-    held: &'a mut Vec<String>,
+    held: Option<&'a mut Vec<String>>,
 }
 
 impl<'de> DeserializeSeed<'de> for Items<'_> {
@@ -47,12 +47,13 @@ impl<'de> Visitor<'de> for Items<'_> {
         Ok(())
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<(), A::Error> {
         while let Some(value) = items.next_element::<Value>()? {
-            if self.list_kind.is_none() && value.get("kind").is_none() && value.get("metadata").is_some() {
-                self.held.push(value.to_string());
-            } else {
-                (self.sink)(Piece::Item { value, list_kind: self.list_kind.clone() });
+            let is_kindless =
+                self.list_kind.is_none() && value.get("kind").is_none() && value.get("metadata").is_some();
+            match &mut self.held {
+                Some(held) if is_kindless => held.push(value.to_string()),
+                _ => (self.sink)(Piece::Item { value, list_kind: self.list_kind.clone() }),
             }
         }
         Ok(())
@@ -75,7 +76,7 @@ impl<'de> Visitor<'de> for Document<'_> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<(), A::Error> {
-        Items { sink: self.0, list_kind: None, held: &mut Vec::new() }.visit_seq(items)?;
+        Items { sink: self.0, list_kind: None, held: None }.visit_seq(items)?;
         self.0(Piece::ListEnd(Value::Null));
         Ok(())
     }
@@ -88,7 +89,7 @@ impl<'de> Visitor<'de> for Document<'_> {
             let is_azures = key == "value" && fields.keys().all(|earlier| earlier == "nextLink");
             if key == "items" || is_azures {
                 is_list = true;
-                map.next_value_seed(Items { sink: self.0, list_kind: kind_in(&fields), held: &mut held })?;
+                map.next_value_seed(Items { sink: self.0, list_kind: kind_in(&fields), held: Some(&mut held) })?;
             } else {
                 fields.insert(key, map.next_value()?);
             }
