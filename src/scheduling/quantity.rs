@@ -92,9 +92,10 @@ impl FromStr for Quantity {
         }
         let (binary_power, decimal_power) = scale(suffix).ok_or_else(invalid)?;
 
-        // Nineteen digits times 2^60 fit an i128. Later ones can only round the result up.
+        // This many digits, times the power of two, fit an i128. Later ones can only round the result up.
+        let most_digits = 37 - binary_power as usize * 3 / 10;
         let mut digits = whole.bytes().chain(fraction.bytes()).skip_while(|digit| *digit == b'0');
-        let leading = digits.by_ref().take(19).fold(0_i128, |sum, digit| sum * 10 + i128::from(digit - b'0'));
+        let leading = digits.by_ref().take(most_digits).fold(0_i128, |sum, digit| sum * 10 + i128::from(digit - b'0'));
         let (dropped, inexact) = digits.fold((0_i64, false), |(count, any), digit| (count + 1, any || digit != b'0'));
         let mantissa = (leading + i128::from(inexact)) << binary_power;
         let exponent = decimal_power + 3 + dropped - fraction.len() as i64;
@@ -185,6 +186,7 @@ mod tests {
             ("1n", 1),
             ("-2k", -2_000_000),
             ("9007199254740993", 9_007_199_254_740_993_000),
+            ("126821365506753167360m", 126_821_365_506_753_167_360),
             ("1e100", LARGEST),
             ("9999999999999999999999999999999999999999999Ei", LARGEST),
             ("1e-100", 1),
