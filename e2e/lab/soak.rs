@@ -36,11 +36,12 @@ fn turn_over(plane: &Plane, nodes: usize, second: usize) {
 pub fn run(nodes: usize, minutes: usize) {
     let plane = large_cluster::start(nodes);
     let controller = Controller::start(&plane, &[]);
-    println!("| Minute | Resident MiB | Series | Writes | CPU seconds |\n|---|---|---|---|---|");
+    println!("| Minute | Anonymous MiB | Series | Writes | CPU seconds |\n|---|---|---|---|---|");
     let sample = |minute: usize| {
         sleep(Duration::from_secs(60));
         let series = controller.metrics().lines().filter(|line| !line.starts_with('#')).count();
-        let (memory, cpu) = (controller.process.memory("VmRSS"), controller.process.cpu_seconds());
+        // The kernel may drop the binary's own pages at any time, which would hide a leak.
+        let (memory, cpu) = (controller.process.memory("RssAnon"), controller.process.cpu_seconds());
         println!("| {minute} | {memory:.1} | {series} | {} | {cpu:.0} |", controller.writes());
         [memory, series as f64]
     };
