@@ -15,6 +15,7 @@ struct State {
     refused: AtomicUsize,
     /// A connection from an earlier epoch stays open and carries nothing.
     epoch: AtomicUsize,
+    clients: parking_lot::Mutex<Vec<TcpStream>>,
 }
 
 pub struct FaultProxy {
@@ -38,6 +39,7 @@ impl FaultProxy {
         std::thread::spawn(move || {
             for client in listener.incoming().flatten() {
                 let Ok(server) = TcpStream::connect(upstream) else { return };
+                shared.clients.lock().push(client.try_clone().unwrap());
                 for (from, to, is_request) in [(&client, &server, true), (&server, &client, false)] {
                     let (from, to, state) = (from.try_clone().unwrap(), to.try_clone().unwrap(), shared.clone());
                     std::thread::spawn(move || relay(from, to, is_request, &state));
@@ -51,6 +53,10 @@ impl FaultProxy {
     pub fn refuse_with(&self, status: u16) -> usize {
         self.state.status.store(status, SeqCst);
         self.state.refused.swap(0, SeqCst)
+    }
+
+    pub fn cut_open_connections(&self) {
+        self.state.clients.lock().drain(..).for_each(|client| drop(client.shutdown(Shutdown::Both)));
     }
 
     pub fn hang_open_connections(&self) {

@@ -24,6 +24,11 @@ fn plane_with(pods: usize) -> Plane {
     plane
 }
 
+fn revoke_node_pools(plane: &Plane) {
+    let revoke = r#"[{"op": "test", "path": "/rules/4/resources/0", "value": "nodepools"}, {"op": "remove", "path": "/rules/4/resources/0"}]"#;
+    plane.kubectl(&["patch", "clusterrole", "provdiag", "--type=json", "-p", revoke]);
+}
+
 /// Also that the controller then comes to rest.
 #[track_caller]
 fn await_all_right(plane: &Plane, controller: &Controller) {
@@ -114,8 +119,7 @@ fn crds_may_arrive_late_and_an_unreadable_source_is_never_an_empty_one() {
     eventually(|| equal(plane.diagnosis("web-7d9f-0").unwrap()["status"]["pool"].take(), "default"));
     drop(controller);
 
-    let revoke = r#"[{"op": "test", "path": "/rules/4/resources/0", "value": "nodepools"}, {"op": "remove", "path": "/rules/4/resources/0"}]"#;
-    plane.kubectl(&["patch", "clusterrole", "provdiag", "--type=json", "-p", revoke]);
+    revoke_node_pools(&plane);
     let blind = Controller::start(&plane, &[]);
     let status = eventually(|| {
         let status = plane.diagnosis("web-7d9f-0").unwrap()["status"].take();
@@ -125,6 +129,31 @@ fn crds_may_arrive_late_and_an_unreadable_source_is_never_an_empty_one() {
     assert!(blind.metrics().contains("provdiag_source_up{source=\"nodepools\"} 0"));
     plane.install_rbac();
     await_all_right(&plane, &blind);
+}
+
+#[test]
+fn a_passing_refusal_rewrites_nothing_and_a_lasting_one_casts_doubt() {
+    let plane = plane_with(3);
+    let proxy = FaultProxy::start(&plane);
+    let controller = Controller::spawn(&plane, &mut Controller::command(&proxy.kubeconfig));
+    await_all_right(&plane, &controller);
+    let writes = controller.writes();
+    let refuse = || {
+        revoke_node_pools(&plane);
+        proxy.cut_open_connections();
+        sleep(Duration::from_secs(3));
+        eventually(|| equal(controller.metric("provdiag_source_up", &["nodepools"]), 0.0));
+    };
+    refuse();
+    plane.install_rbac();
+    eventually(|| equal(controller.metric("provdiag_source_up", &["nodepools"]), 1.0));
+    await_all_right(&plane, &controller);
+    assert_eq!(controller.writes(), writes);
+
+    refuse();
+    within(150, || equal(plane.diagnosis("web-7d9f-0").unwrap()["status"]["confidence"].take(), "Suspected"));
+    plane.install_rbac();
+    await_all_right(&plane, &controller);
 }
 
 #[test]

@@ -161,7 +161,9 @@ impl<Input, Convert: Fn(Update<Raw>) -> Input> Watcher<Input, Convert> {
             if self.failing_since.is_none() {
                 tracing::warn!(source = self.feed.source.name(), error = describe(error), "cannot watch");
             }
-            self.failing_since.get_or_insert_with(Instant::now).elapsed() >= PATIENCE || is_refusal(error)
+            // An API server that is starting refuses what it allowed before, until it has read the roles.
+            let was_never_allowed = is_refusal(error) && self.version.is_none();
+            self.failing_since.get_or_insert_with(Instant::now).elapsed() >= PATIENCE || was_never_allowed
         };
         self.is_down = true;
         self.send(Update::Down(is_lasting.then_some(sight))).await;
