@@ -48,6 +48,14 @@ fn await_all_right(plane: &Plane, controller: &Controller) {
     });
 }
 
+/// Returns once the controller has diagnosed every pod.
+fn behind_a_proxy(plane: &Plane) -> (FaultProxy, Controller) {
+    let proxy = FaultProxy::start(plane);
+    let controller = Controller::spawn(plane, &mut Controller::command(&proxy.kubeconfig));
+    await_all_right(plane, &controller);
+    (proxy, controller)
+}
+
 #[test]
 fn the_standby_takes_over_from_a_killed_leader() {
     let plane = plane_with(5);
@@ -134,9 +142,7 @@ fn crds_may_arrive_late_and_an_unreadable_source_is_never_an_empty_one() {
 #[test]
 fn a_passing_refusal_rewrites_nothing_and_a_lasting_one_casts_doubt() {
     let plane = plane_with(3);
-    let proxy = FaultProxy::start(&plane);
-    let controller = Controller::spawn(&plane, &mut Controller::command(&proxy.kubeconfig));
-    await_all_right(&plane, &controller);
+    let (proxy, controller) = behind_a_proxy(&plane);
     let writes = controller.writes();
     let refuse = || {
         revoke_node_pools(&plane);
@@ -222,9 +228,7 @@ fn a_crd_that_lacks_a_field_causes_no_hot_loop() {
 #[test]
 fn a_run_of_429s_and_500s_causes_no_hot_loop_and_loses_nothing() {
     let plane = plane_with(3);
-    let proxy = FaultProxy::start(&plane);
-    let controller = Controller::spawn(&plane, &mut Controller::command(&proxy.kubeconfig));
-    await_all_right(&plane, &controller);
+    let (proxy, controller) = behind_a_proxy(&plane);
     for (number, status) in [429, 500].into_iter().enumerate() {
         proxy.refuse_with(status);
         plane.delete(&stuck(number));
@@ -239,9 +243,7 @@ fn a_run_of_429s_and_500s_causes_no_hot_loop_and_loses_nothing() {
 #[test]
 fn connections_that_silently_hang_are_replaced() {
     let plane = plane_with(3);
-    let proxy = FaultProxy::start(&plane);
-    let controller = Controller::spawn(&plane, &mut Controller::command(&proxy.kubeconfig));
-    await_all_right(&plane, &controller);
+    let (proxy, controller) = behind_a_proxy(&plane);
     proxy.hang_open_connections();
     plane.delete(&stuck(0));
     plane.create(&[stuck(3)]);

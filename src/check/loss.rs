@@ -7,7 +7,7 @@ use crate::name::Name;
 use crate::objects::Node;
 use crate::scheduling::{Expression, Operator, keys};
 
-/// No Azure region has more.
+/// Accepted even where no node is in that zone.
 const ZONE_NUMBERS: [&str; 4] = ["1", "2", "3", "4"];
 
 /// What if this zone or pool were gone.
@@ -42,7 +42,7 @@ impl Loss {
                 || cluster.azure.pools.contains_key(name)
                 || nodes().any(|node| node.agent_pool().is_some_and(|pool| pool == name))
         };
-        let region = nodes().find_map(|node| node.metadata.label(keys::REGION));
+        let region = region_of_nodes(cluster);
         let is_zone = |zone: &str| {
             let number = keys::zone_number(zone);
             let is_in_region = zone == number || region.is_none_or(|region| zone == format!("{region}-{number}"));
@@ -53,7 +53,7 @@ impl Loss {
     }
 
     pub(super) fn apply(&self, cluster: &mut Cluster) {
-        let region = cluster.nodes.values().find_map(|known| known.node.metadata.label(keys::REGION)).cloned();
+        let region = region_of_nodes(cluster).cloned();
         let full_name = |zone: &String| {
             region
                 .as_ref()
@@ -82,9 +82,10 @@ impl Loss {
                     && !cluster.nodes.values().any(|known| known.node.agent_pool().is_some_and(|own| own == pool)))
         };
         cluster.node_pools.retain(|name, _| !is_gone(name));
-        cluster.azure.pools.retain(|name, record| {
-            !is_gone(name) && (record.zones.is_empty() || !record.zones.iter().all(|zone| self.is_zone(zone)))
-        });
+        cluster
+            .azure
+            .pools
+            .retain(|name, record| !is_gone(name) && (record.zones.is_empty() || elsewhere.contains(name)));
         cluster.azure.pools.values_mut().for_each(|record| record.zones.retain(|zone| !self.is_zone(zone)));
         cluster.autoscaler.iter_mut().for_each(|status| {
             status.groups.retain(|group| !is_gone(crate::messages::autoscaler::pool_of_group(&group.name)))
@@ -97,4 +98,8 @@ impl Loss {
             });
         }
     }
+}
+
+fn region_of_nodes(cluster: &Cluster) -> Option<&Name> {
+    cluster.nodes.values().find_map(|known| known.node.metadata.label(keys::REGION))
 }
