@@ -41,7 +41,7 @@ pub struct Rule {
     pub preference: Option<i32>,
     pub selector: Option<LabelSelector>,
     pub selects_self: bool,
-    /// Matching pods in each domain that kube-scheduler knows. It filters by no preference, which has none.
+    /// Matching pods in each domain that kube-scheduler knows. Empty for a preference, which filters no node.
     pub counts: HashMap<Name, u32>,
     /// The count that skew is measured from.
     pub floor: u32,

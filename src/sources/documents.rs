@@ -1,4 +1,5 @@
-//! Streams the items of YAML and JSON documents one at a time, so that a list of any length takes no memory.
+//! Streams the items of YAML and JSON documents one at a time, so that a long list is not held in memory.
+//! The exception is a list that names its items' kind only after them.
 
 use std::cell::RefCell;
 use std::fmt;

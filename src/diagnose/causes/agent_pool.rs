@@ -338,7 +338,7 @@ pub fn advise_pool_in(at: &Scene, zone: &str, notes: &mut Notes) {
         number.unwrap_or("0")
     );
     let max = pool.max_count().map(|max| max.to_string());
-    // AKS gives a spot pool its taint and its label, and refuses them from anyone else.
+    // AKS gives a spot pool its taint and its label by itself.
     let taints = pool.taints.iter().filter(|taint| taint.key != keys::SCALE_SET_PRIORITY);
     let taints = taints.map(ToString::to_string).collect::<Vec<_>>().join(",");
     let labels =
