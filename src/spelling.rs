@@ -31,6 +31,14 @@ pub fn near_miss<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>)
         .map(|(_, candidate)| candidate)
 }
 
+/// The three whose names are most like `typed`, for a message that says what there is.
+pub fn nearest<T>(typed: &str, candidates: impl IntoIterator<Item = T>, name_of: impl Fn(&T) -> &str) -> Vec<T> {
+    let mut all: Vec<T> = candidates.into_iter().collect();
+    all.sort_by_cached_key(|it| (!name_of(it).contains(typed), strsim::osa_distance(typed, name_of(it))));
+    all.truncate(3);
+    all
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

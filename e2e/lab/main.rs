@@ -10,6 +10,7 @@ mod engine_bench;
 mod image;
 mod large_cluster;
 mod latency;
+mod prices;
 mod soak;
 
 use std::path::PathBuf;
@@ -46,6 +47,8 @@ enum Command {
     Image { container: String },
     /// Measure the engine alone
     Engine,
+    /// Rebuild the built-in price table from a CSV of list prices as of this date
+    Prices { csv: PathBuf, date: jiff::civil::Date },
 }
 
 fn main() {
@@ -65,5 +68,6 @@ fn main() {
         Command::Soak { nodes, minutes } => soak::run(nodes, minutes.into()),
         Command::Image { container } => image::run(&container),
         Command::Engine => engine_bench::run(),
+        Command::Prices { csv, date } => prices::run(&csv, date),
     }
 }

@@ -1,11 +1,14 @@
-//! Takes a zone or a pool out of the model, to ask what could not come back.
+//! Supposes that a zone is down or a pool is gone, to ask what could not come back.
 
 use std::collections::BTreeSet;
 
 use crate::cluster::Cluster;
+use crate::messages::autoscaler::pool_of_group;
 use crate::name::Name;
 use crate::objects::Node;
-use crate::scheduling::{Expression, Operator, keys};
+use crate::phrases::either;
+use crate::scheduling::{Resources, Taint, keys};
+use crate::spelling::nearest;
 
 /// Accepted even where no node is in that zone.
 const ZONE_NUMBERS: [&str; 4] = ["1", "2", "3", "4"];
@@ -29,58 +32,55 @@ impl Loss {
             .is_some_and(|lost| zone == lost || keys::zone_number(zone) == lost || keys::zone_number(lost) == zone)
     }
 
-    pub(super) fn takes(&self, node: &Node) -> bool {
-        self.is_zone(node.zone())
-            || node.node_pool().or(node.agent_pool()).is_some_and(|pool| Some(pool.as_str()) == self.pool.as_deref())
+    fn is_in_pool(&self, node: &Node) -> bool {
+        node.node_pool().or(node.agent_pool()).is_some_and(|pool| Some(pool.as_str()) == self.pool.as_deref())
+    }
+
+    pub fn takes(&self, node: &Node) -> bool {
+        self.is_zone(node.zone()) || self.is_in_pool(node)
     }
 
     /// A mistyped name would otherwise pass as a loss that harms no one.
-    pub fn unknown_part(&self, cluster: &Cluster) -> Option<String> {
+    pub fn validate(&self, cluster: &Cluster) -> Result<(), String> {
+        let unknown = |what: &str, typed: &str, known: BTreeSet<String>| match &nearest(typed, known, String::as_str)[..]
+        {
+            [] => Err(format!("there is no {what} \"{typed}\"")),
+            near => Err(format!("there is no {what} \"{typed}\"; try {}", either(near))),
+        };
         let nodes = || cluster.nodes.values().map(|known| &known.node);
-        let is_pool = |name: &str| {
-            cluster.node_pools.contains_key(name)
-                || cluster.azure.pools.contains_key(name)
-                || nodes().any(|node| node.agent_pool().is_some_and(|pool| pool == name))
-        };
+        let pools =
+            cluster.node_pools.keys().chain(cluster.azure.pools.keys()).chain(nodes().filter_map(Node::agent_pool));
+        let groups =
+            cluster.autoscaler.iter().flat_map(|status| &status.groups).map(|group| pool_of_group(&group.name));
+        let pools: BTreeSet<String> = pools.map(Name::as_str).chain(groups).map(str::to_owned).collect();
+        if let Some(pool) = self.pool.as_ref().filter(|pool| !pools.contains(*pool)) {
+            return unknown("pool", pool, pools);
+        }
+
+        let Some(zone) = &self.zone else { return Ok(()) };
         let region = cluster.region();
-        let is_zone = |zone: &str| {
-            let number = keys::zone_number(zone);
-            let is_in_region =
-                zone == number || region.as_ref().is_none_or(|region| zone == format!("{region}-{number}"));
-            (is_in_region && ZONE_NUMBERS.contains(&number)) || nodes().any(|node| node.zone() == zone)
-        };
-        let pool = self.pool.as_deref().filter(|name| !is_pool(name)).map(|name| format!("pool \"{name}\""));
-        pool.or(self.zone.as_deref().filter(|zone| !is_zone(zone)).map(|zone| format!("zone \"{zone}\"")))
+        let in_region =
+            |number: &str| region.as_ref().map_or_else(|| number.to_owned(), |region| format!("{region}-{number}"));
+        let of_nodes = nodes().map(|node| node.zone().to_owned());
+        let zones: BTreeSet<String> = ZONE_NUMBERS.into_iter().map(in_region).chain(of_nodes).collect();
+        let is_numbered = (region.is_none() || !zone.contains('-')) && ZONE_NUMBERS.contains(&keys::zone_number(zone));
+        if is_numbered || zones.contains(zone) { Ok(()) } else { unknown("zone", zone, zones) }
     }
 
-    pub(super) fn apply(&self, cluster: &mut Cluster) {
-        let region = cluster.region();
-        let full_name = |zone: &String| {
-            region
-                .as_ref()
-                .filter(|_| !zone.contains('-'))
-                .map_or_else(|| zone.clone(), |region| format!("{region}-{zone}"))
-        };
-        let had_nodes: BTreeSet<Name> =
-            cluster.nodes.values().filter_map(|known| known.node.agent_pool().cloned()).collect();
-        let lost: Vec<_> =
-            cluster.nodes.extract_if(.., |_, known| self.takes(&known.node)).map(|(_, known)| known).collect();
-        for known in &lost {
-            let usage = known
-                .node
-                .node_pool()
-                .and_then(|pool| cluster.node_pools.get_mut(pool))
-                .map(|pool| &mut pool.status.resources);
-            usage.into_iter().flatten().for_each(|(resource, used)| *used = *used - known.allocatable.get(resource));
-        }
+    pub fn apply(&self, cluster: &mut Cluster) {
+        let nodes = || cluster.nodes.values().map(|known| &known.node);
+        let had_nodes: BTreeSet<Name> = nodes().filter_map(Node::agent_pool).cloned().collect();
+        let has_nodes: BTreeSet<Name> =
+            nodes().filter(|node| !self.takes(node)).filter_map(Node::agent_pool).cloned().collect();
+        self.cut_zone_off(cluster);
+        cluster.nodes.retain(|_, known| !self.is_in_pool(&known.node));
+
         // A pool that has lost all its nodes lay in that zone, unless Azure lists another for it.
         let elsewhere = cluster.azure.pools.values().filter(|pool| pool.zones.iter().any(|zone| !self.is_zone(zone)));
         let elsewhere: BTreeSet<Name> = elsewhere.map(|pool| pool.name.clone()).collect();
         let is_gone = |pool: &str| {
             Some(pool) == self.pool.as_deref()
-                || (had_nodes.contains(pool)
-                    && !elsewhere.contains(pool)
-                    && !cluster.nodes.values().any(|known| known.node.agent_pool().is_some_and(|own| own == pool)))
+                || (had_nodes.contains(pool) && !elsewhere.contains(pool) && !has_nodes.contains(pool))
         };
         cluster.node_pools.retain(|name, _| !is_gone(name));
         cluster
@@ -88,15 +88,36 @@ impl Loss {
             .pools
             .retain(|name, record| !is_gone(name) && (record.zones.is_empty() || elsewhere.contains(name)));
         cluster.azure.pools.values_mut().for_each(|record| record.zones.retain(|zone| !self.is_zone(zone)));
-        cluster.autoscaler.iter_mut().for_each(|status| {
-            status.groups.retain(|group| !is_gone(crate::messages::autoscaler::pool_of_group(&group.name)))
-        });
+        cluster
+            .autoscaler
+            .iter_mut()
+            .for_each(|status| status.groups.retain(|group| !is_gone(pool_of_group(&group.name))));
         cluster.memory.shapes.retain(|shape| !self.takes(shape));
-        for (pool, zone) in cluster.node_pools.values_mut().filter_map(|pool| Some((pool, self.zone.as_ref()?))) {
-            pool.spec.template.spec.requirements.push(Expression {
-                operator: Operator::NotIn,
-                ..Expression::one_of(keys::ZONE, [full_name(zone).into()])
-            });
+        cluster.node_claims.retain(|_, claim| {
+            !claim.metadata.label(keys::ZONE).is_some_and(|zone| self.is_zone(zone)) || claim.initialized().is_some()
+        });
+    }
+
+    /// In an outage the nodes stay, unreachable, and their pods are evicted and never finish terminating.
+    fn cut_zone_off(&self, cluster: &mut Cluster) {
+        let Some(zone) = &self.zone else { return };
+        let region = cluster.region().filter(|_| !zone.contains('-'));
+        cluster.lost_zone = Some(region.map_or_else(|| zone.clone(), |region| format!("{region}-{zone}")).into());
+
+        let mut lost = BTreeSet::new();
+        for node in cluster.nodes.values_mut().map(|known| &mut known.node).filter(|node| self.is_zone(node.zone())) {
+            let unreachable =
+                Taint { key: "node.kubernetes.io/unreachable".into(), effect: "NoSchedule".into(), ..Taint::default() };
+            node.spec.taints.push(unreachable);
+            node.status.conditions.clear();
+            lost.insert(node.name().clone());
         }
+        // A pod that tolerates every taint would be bound there, and never run.
+        cluster
+            .nodes
+            .iter_mut()
+            .filter(|(name, _)| lost.contains(*name))
+            .for_each(|(_, known)| known.allocatable = Resources::default());
+        cluster.placed.evict_from(&lost);
     }
 }

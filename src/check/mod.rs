@@ -6,6 +6,7 @@ mod loss;
 mod manifest;
 mod pools;
 mod schema;
+mod together;
 mod untried;
 mod workloads;
 mod zones;
@@ -30,7 +31,7 @@ pub fn examine(mut cluster: Cluster, loss: &Loss, now: jiff::Timestamp) -> Exami
     let trials = workloads::trials(&cluster, loss, now);
     loss.apply(&mut cluster);
     let mut engine = Engine::new(&cluster, &Timing::default(), now);
-    let mut findings = workloads::examine(&mut engine, &trials);
+    let mut findings = workloads::examine(&mut engine, &trials, loss, now);
     if loss.is_none() {
         findings.extend(pools::examine(engine.world()));
         findings.extend(zones::examine(engine.world()));

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::finding::{Finding, Severity};
 use crate::cloud::{Size, Usage};
 use crate::engine::World;
-use crate::engine::headroom::{simulate_any_pod, why_pool_launches_nothing};
+use crate::engine::prospects::{simulate_any_pod, why_pool_launches_nothing};
 use crate::engine::scene::PoolId;
 use crate::engine::world::narrowed::Narrowed;
 use crate::engine::world::node_pool::NodePoolModel;

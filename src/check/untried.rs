@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use super::finding::Finding;
 use super::workloads::Trial;
 use crate::api::Reason;
-use crate::cluster::WorkloadId;
 use crate::engine::{Cause, Engine};
 use crate::objects::Kind;
 
@@ -18,15 +17,12 @@ pub fn untried(engine: &mut Engine, trials: &[Trial], findings: &[Finding]) -> B
     let has_no_pools = world.node_pools.is_empty() && world.agent_pools.is_empty();
     engine.set_fix_search(false);
     let mut lacks_its_pool = |trial: &Trial| {
-        let cause = &engine.diagnose(&trial.pod).shared.cause;
+        let Some(pods) = trial.replicas.missing.last() else { return false };
+        let cause = &engine.diagnose(&pods.pod).shared.cause;
         cause.reason() == Reason::NoNodePools || matches!(cause, Cause::Pinned(_))
     };
-    let object = |WorkloadId { namespace, kind, name }: &WorkloadId| format!("{kind}/{namespace}/{name}");
-    let mut untried: BTreeSet<String> = trials
-        .iter()
-        .filter(|trial| has_no_pools || lacks_its_pool(trial))
-        .map(|trial| object(&trial.workload))
-        .collect();
+    let mut untried: BTreeSet<String> =
+        trials.iter().filter(|trial| has_no_pools || lacks_its_pool(trial)).map(Trial::object).collect();
     for finding in findings {
         untried.remove(&finding.object);
     }

@@ -2,69 +2,55 @@
 
 use std::collections::BTreeSet;
 
-use internment::ArcIntern;
 use jiff::Timestamp;
 
 use super::finding::{Finding, Severity};
 use super::loss::Loss;
+use super::together;
 use crate::api::{Confidence, Reason, State};
-use crate::cluster::{Cluster, PendingPod, WorkloadId};
-use crate::engine::Cause;
-use crate::engine::Engine;
-use crate::engine::headroom::Headroom;
+use crate::cluster::{Cluster, WorkloadId};
+use crate::engine::packing::{Replicas, Template};
+use crate::engine::prospects::Prospects;
+use crate::engine::{Cause, Engine};
 use crate::explain::Explanation;
 use crate::name::Name;
-use crate::objects::{ClaimSource, Condition, Key, Kind, Meta, Owner, Pod, PodSpec, Volume, Workload};
-use crate::phrases::counted;
+use crate::objects::{Kind, Workload};
 
-/// Bounds the work for a StatefulSet, whose replicas are tried one by one because each has its own disks.
-const MOST_ORDINALS: u32 = 50;
+/// Bounds the work for a StatefulSet, whose replicas are diagnosed one by one because each has its own disks.
+const MOST_ORDINALS: usize = 50;
 
 pub struct Trial {
-    pub workload: WorkloadId,
-    pub pod: PendingPod,
-    /// How many such pods need a place.
-    count: usize,
+    pub replicas: Replicas,
     /// The agent pool that its running pods are on.
     fixed_pool: Option<Name>,
 }
 
-/// A pod that the scheduler has just turned down. An ephemeral volume's claim, if not made yet, follows the pod.
-fn fresh_pod(cluster: &Cluster, metadata: Meta, mut spec: PodSpec, now: Timestamp) -> PendingPod {
-    let is_made = |claim: Name| cluster.volume_claims.contains_key(&Key::new(&metadata.namespace, &claim));
-    spec.volumes.retain(|volume| volume.ephemeral.is_none() || volume.claim_name(&metadata.name).is_some_and(is_made));
-    let mut pod = Pod { metadata, spec: ArcIntern::new(spec), ..Pod::default() };
-    let unscheduled = Condition {
-        kind: "PodScheduled".into(),
-        status: "False".into(),
-        reason: "Unschedulable".into(),
-        last_transition_time: Some(now),
-        ..Condition::default()
-    };
-    pod.status.conditions.push(unscheduled);
-    PendingPod { pod, ungated_at: None }
+enum Verdict {
+    Fails(Finding),
+    /// It may be stuck, or may only seem so for what we cannot see.
+    Unsure,
+    Passes {
+        has_node_pool: bool,
+    },
+}
+
+impl Trial {
+    pub fn object(&self) -> String {
+        let WorkloadId { namespace, kind, name } = &self.replicas.workload;
+        format!("{kind}/{namespace}/{name}")
+    }
 }
 
 pub fn trials(cluster: &Cluster, loss: &Loss, now: Timestamp) -> Vec<Trial> {
-    let is_top = |((kind, _), workload): &(&(Kind, Key), &Workload)| {
-        *kind != Kind::DaemonSet && workload.metadata.owner().is_none_or(|owner| owner.kind != "CronJob")
-    };
-    let workloads = cluster
-        .workloads
-        .iter()
-        .map(|(id, workload)| (id, &**workload))
-        .filter(is_top)
-        .filter(|(_, workload)| !workload.is_over());
-    let mut trials: Vec<Trial> =
-        workloads.flat_map(|((kind, _), workload)| trials_of(cluster, *kind, workload, loss, now)).collect();
-    let mut seen = BTreeSet::new();
-    for pending in cluster.pending.values().filter(|_| loss.is_none()) {
-        let workload = cluster.workload_of(&pending.pod.metadata);
+    let of_workloads =
+        Replicas::workloads(cluster).filter_map(|(id, workload)| trial_of(cluster, id, workload, loss, now));
+    let (mut trials, mut seen): (Vec<Trial>, _) = (of_workloads.collect(), BTreeSet::new());
+    for pod in cluster.pending.values().filter(|_| loss.is_none()).map(|pending| &pending.pod) {
+        let workload = cluster.workload_of(&pod.metadata);
         if cluster.workload(&workload).is_none() && workload.kind != "DaemonSet" && seen.insert(workload.clone()) {
+            let missing = vec![Template::new(cluster, pod.metadata.clone(), (*pod.spec).clone(), 1, now)];
             trials.push(Trial {
-                workload,
-                pod: fresh_pod(cluster, pending.pod.metadata.clone(), (*pending.pod.spec).clone(), now),
-                count: 1,
+                replicas: Replicas { workload, wanted: 1, running: Vec::new(), missing },
                 fixed_pool: None,
             });
         }
@@ -72,78 +58,55 @@ pub fn trials(cluster: &Cluster, loss: &Loss, now: Timestamp) -> Vec<Trial> {
     trials
 }
 
-fn trials_of(cluster: &Cluster, kind: Kind, workload: &Workload, loss: &Loss, now: Timestamp) -> Vec<Trial> {
-    let (meta, template) = (&workload.metadata, workload.spec.pod_template());
-    let replicas = cluster.placed.in_namespace(&meta.namespace).filter(|(pod, _)| workload.spec.selects(&pod.labels));
-    let running: Vec<_> = replicas
-        .flat_map(|(pod, nodes)| nodes.iter().filter_map(move |node| Some((pod, &cluster.nodes.get(node)?.node))))
-        .collect();
-    let lost: Vec<_> = running.iter().filter(|(_, node)| loss.takes(node)).collect();
-    let wanted = workload.spec.wanted_pods();
-    let missing =
-        if loss.is_none() || running.is_empty() { (wanted as usize).saturating_sub(running.len()) } else { lost.len() };
-
-    let trial = |name: String, spec: PodSpec, count: usize| {
-        let owner = Owner { kind: kind.name().into(), name: meta.name.clone(), controller: true, ..Owner::default() };
-        let metadata = Meta {
-            name: name.into(),
-            namespace: meta.namespace.clone(),
-            labels: ArcIntern::new(template.metadata.labels.clone()),
-            owner_references: vec![owner],
-            ..Meta::default()
-        };
-        let id = WorkloadId { namespace: meta.namespace.clone(), kind: kind.name().into(), name: meta.name.clone() };
-        Trial {
-            workload: id,
-            pod: fresh_pod(cluster, metadata, spec, now),
-            count,
-            fixed_pool: running.iter().filter_map(|(_, node)| node.agent_pool()).min().cloned(),
-        }
-    };
-    if wanted == 0 || (missing == 0 && !loss.is_none()) {
-        return Vec::new();
+fn trial_of(cluster: &Cluster, id: WorkloadId, workload: &Workload, loss: &Loss, now: Timestamp) -> Option<Trial> {
+    let wanted = Some(workload.spec.wanted_pods() as usize).filter(|wanted| *wanted > 0)?;
+    let mut replicas = Replicas::of(cluster, (id.clone(), workload), wanted, |_| true, now);
+    let fixed_pool = replicas.running.iter().filter_map(|node| cluster.nodes[node].node.agent_pool()).min().cloned();
+    if !loss.is_none() {
+        // What does not run today is not the loss's doing, unless nothing does, as with manifests.
+        let wanted = if replicas.running.is_empty() { wanted } else { replicas.running.len().min(wanted) };
+        replicas = Replicas::of(cluster, (id, workload), wanted, |node| !loss.takes(node), now);
+        replicas.missing.retain(|template| template.count > 0);
     }
-    let together = trial(meta.name.to_string(), (*template.spec).clone(), missing);
-    if workload.spec.volume_claim_templates.is_empty() {
-        return vec![together];
-    }
-    let of_ordinal = |ordinal: u32| {
-        let (name, mut spec) = (format!("{}-{ordinal}", meta.name), (*template.spec).clone());
-        let claims: Vec<Name> = workload
-            .spec
-            .volume_claim_templates
-            .iter()
-            .map(|claim| format!("{}-{name}", claim.metadata.name).into())
-            .collect();
-        let is_up = running.iter().any(|(pod, node)| pod.volume_claims.contains(&claims[0]) && !loss.takes(node));
-        // A claim that is still to be made will be made where the pod goes.
-        let existing =
-            claims.into_iter().filter(|claim| cluster.volume_claims.contains_key(&Key::new(&meta.namespace, claim)));
-        spec.volumes.extend(existing.map(|claim_name| Volume {
-            persistent_volume_claim: Some(ClaimSource { claim_name }),
-            ..Volume::default()
-        }));
-        (!is_up || (ordinal == 0 && loss.is_none())).then(|| trial(name, spec, usize::from(!is_up)))
-    };
-    (0..wanted.min(MOST_ORDINALS)).filter_map(of_ordinal).chain((missing > 1).then_some(together)).collect()
+    (!replicas.missing.is_empty()).then_some(Trial { replicas, fixed_pool })
 }
 
-pub fn examine(engine: &mut Engine, trials: &[Trial]) -> Vec<Finding> {
-    let mut findings: Vec<Finding> = Vec::new();
+pub fn examine(engine: &mut Engine, trials: &[Trial], loss: &Loss, now: Timestamp) -> Vec<Finding> {
+    let (mut findings, mut passed, mut uncovered) = (Vec::new(), Vec::new(), Vec::new());
     for trial in trials {
-        let WorkloadId { namespace, kind, name } = &trial.workload;
-        let object = format!("{kind}/{namespace}/{name}");
-        if findings.last().is_none_or(|last| last.object != object) {
-            findings.extend(judge(engine, trial, object));
+        let Some((last, others)) = trial.replicas.missing.split_last() else { continue };
+        let mut verdicts = others.iter().take(MOST_ORDINALS).map(|pods| judge(engine, pods, trial.object()));
+        let failure = verdicts.find(|verdict| matches!(verdict, Verdict::Fails(_)));
+        match failure.unwrap_or_else(|| judge(engine, last, trial.object())) {
+            Verdict::Fails(finding) => findings.push(finding),
+            Verdict::Unsure => {}
+            Verdict::Passes { has_node_pool } => {
+                passed.push(&trial.replicas);
+                uncovered.extend((!has_node_pool).then_some(trial));
+            }
         }
     }
+
+    let world = engine.world();
+    findings.extend(together::examine(world, &passed));
+    let mut warnings = if loss.is_none() { together::examine_maxima(world, &passed, now) } else { Vec::new() };
+    warnings.extend(uncovered.into_iter().filter(|_| world.has_karpenter).filter_map(not_covered));
+    warnings.retain(|warning| findings.iter().all(|error| error.object != warning.object));
+    findings.extend(warnings);
     findings
 }
 
-fn judge(engine: &mut Engine, trial: &Trial, object: String) -> Option<Finding> {
-    let diagnosis = engine.diagnose(&trial.pod).shared;
+fn not_covered(trial: &Trial) -> Option<Finding> {
+    let pool = trial.fixed_pool.as_ref().filter(|_| trial.replicas.workload.namespace != "kube-system")?;
+    let message =
+        format!("It runs on agent pool \"{pool}\", and no NodePool would admit it; keep that pool until one does");
+    Some(Finding::warning("NotCoveredByNodePool", trial.object(), &message))
+}
+
+fn judge(engine: &mut Engine, pods: &Template, object: String) -> Verdict {
+    let diagnosis = engine.diagnose(&pods.pod).shared;
     let (reason, world) = (diagnosis.cause.reason(), engine.world());
-    let room = Headroom::of(world, &diagnosis.simulation);
+    let prospects = Prospects::of(world, &diagnosis.simulation);
     // With every replica running, the next pod takes the place of one of them, so lack of room is no fault.
     let is_about_room = matches!(
         reason,
@@ -162,7 +125,7 @@ fn judge(engine: &mut Engine, trial: &Trial, object: String) -> Option<Finding> 
     // Files alone may lack the pool or the other pod that a rule refers to.
     let is_unknowable = !world.cluster.sees_all(Kind::Pod)
         && (matches!(reason, Reason::NoNodePools | Reason::PinnedToFixedPool | Reason::IgnoredByProvisioner)
-            || (reason == Reason::PodAffinityUnsatisfiable && room.lacks_companion));
+            || (reason == Reason::PodAffinityUnsatisfiable && prospects.lacks_companion));
     // A gate does not pass a pod on the chance that a larger size has come out.
     let outgrows_known_sizes = matches!(diagnosis.cause, Cause::TooLarge(_))
         && diagnosis.cause.is_certain()
@@ -170,22 +133,10 @@ fn judge(engine: &mut Engine, trial: &Trial, object: String) -> Option<Finding> 
     let is_blocked = reason.state() == State::Blocked
         && reason != Reason::NotSeenByScheduler
         && (diagnosis.confidence != Confidence::Suspected || outgrows_known_sizes);
-    if is_blocked && !is_unknowable && (trial.count > 0 || !is_about_room) {
+    if is_blocked && !is_unknowable && (pods.count > 0 || !is_about_room) {
         let status = Explanation::of(world, &diagnosis).status;
         let advice = status.fixes.first().map(|fix| format!(". {}", fix.summary)).unwrap_or_default();
-        return Some(Finding::new(Severity::Error, reason, object, &format!("{}{advice}", status.summary)));
+        return Verdict::Fails(Finding::new(Severity::Error, reason, object, &format!("{}{advice}", status.summary)));
     }
-    if let Some((most, reason)) = room.most.filter(|(most, _)| !is_blocked && *most < trial.count) {
-        let message = format!("{} need a place, and there is room for at most {most}", counted(trial.count, "replica"));
-        return Some(Finding::new(Severity::Error, reason, object, &message));
-    }
-    let pool = trial
-        .fixed_pool
-        .as_ref()
-        .filter(|_| engine.world().has_karpenter && !room.has_node_pool && trial.workload.namespace != "kube-system")?;
-    Some(Finding::warning(
-        "NotCoveredByNodePool",
-        object,
-        &format!("It runs on agent pool \"{pool}\", and no NodePool would admit it; keep that pool until one does"),
-    ))
+    if is_unknowable { Verdict::Unsure } else { Verdict::Passes { has_node_pool: prospects.has_node_pool } }
 }

@@ -11,7 +11,7 @@ use super::output::{Format, has_reader_left, print_as, warn};
 use super::terminal::{Page, Style};
 use crate::check::{self, Examined, Loss, Manifests, Severity};
 use crate::cluster::Sight;
-use crate::objects::Object;
+use crate::objects::{Kind, Object};
 use crate::phrases::{all_of, counted};
 use crate::sources::definitions::definition_of;
 use crate::sources::kubernetes::describe;
@@ -113,10 +113,11 @@ pub async fn run(Args { with_cluster, without_zone, without_pool, output, input 
     let (cluster, now) = loader.finish();
     let has_read_all = left_out == 0
         && cluster.azure.cut.is_empty()
-        && !cluster.sight.values().any(|sight| matches!(sight, Sight::Unreadable(_)));
+        && !cluster.sight.iter().any(|(kind, sight)| *kind != Kind::Scaler && matches!(sight, Sight::Unreadable(_)));
     let loss = Loss { zone: without_zone, pool: without_pool };
-    if let Some(unknown) = loss.unknown_part(&cluster) {
-        bail!("there is no {unknown}");
+    loss.validate(&cluster).map_err(anyhow::Error::msg)?;
+    if let Sight::Unreadable(error) = cluster.sight_of(Kind::Scaler) {
+        warn(&format!("autoscalers' maxima were not tried: {}", &**error));
     }
     let Examined { findings: found, untried } = check::examine(cluster, &loss, now);
     findings.extend(found);

@@ -8,6 +8,7 @@ use kube::api::{Api, ApiResource, ListParams};
 
 use super::input::Input;
 use super::output::{Format, print_as, warn};
+use super::selection::{Scope, Selection};
 use super::terminal::Page;
 use crate::api::ProvisioningDiagnosis;
 use crate::cluster::{Cluster, PendingPod};
@@ -25,12 +26,8 @@ pub struct Args {
     /// A pod, or a workload such as deployment/web; every stuck pod if left out
     #[arg(value_name = "POD | KIND/NAME")]
     target: Option<String>,
-    /// The namespace; the context's by default, or all of them with -f
-    #[arg(short, long, value_name = "NAME")]
-    namespace: Option<String>,
-    /// Look in every namespace
-    #[arg(short = 'A', long)]
-    all_namespaces: bool,
+    #[command(flatten)]
+    scope: Scope,
     /// How to print the diagnoses
     #[arg(short, long, default_value = "text", value_name = "FORMAT")]
     output: Format,
@@ -40,48 +37,7 @@ pub struct Args {
     timing: TimingArgs,
 }
 
-struct Selection {
-    namespace: Option<String>,
-    /// A kind in lower case and a name.
-    target: Option<(String, String)>,
-}
-
 impl Selection {
-    fn new(args: &Args, default_namespace: Option<&str>) -> Self {
-        let target = args.target.as_deref().map(|target| {
-            let (kind, name) = target.split_once('/').unwrap_or(("pod", target));
-            let kind = kind.split('.').next().unwrap_or(kind).to_lowercase();
-            let full = match kind.as_str() {
-                "po" => "pod",
-                "deploy" => "deployment",
-                "sts" => "statefulset",
-                "ds" => "daemonset",
-                "rs" => "replicaset",
-                "cj" => "cronjob",
-                other => other.strip_suffix('s').unwrap_or(other),
-            };
-            (full.to_owned(), name.to_owned())
-        });
-        Self {
-            namespace: args
-                .namespace
-                .as_deref()
-                .or(default_namespace)
-                .filter(|_| !args.all_namespaces)
-                .map(str::to_owned),
-            target,
-        }
-    }
-
-    /// `names` are the pod and its owners, each with its kind.
-    fn includes(&self, namespace: &str, names: &[(&str, &str)]) -> bool {
-        self.namespace.as_ref().is_none_or(|wanted| wanted == namespace)
-            && self
-                .target
-                .as_ref()
-                .is_none_or(|(kind, name)| names.iter().any(|own| own.0.eq_ignore_ascii_case(kind) && own.1 == name))
-    }
-
     fn includes_pod(&self, cluster: &Cluster, pending: &PendingPod) -> bool {
         let (meta, workload) = (&pending.pod.metadata, cluster.workload_of(&pending.pod.metadata));
         let owner = meta.owner().map_or(("", ""), |owner| (&owner.kind, &owner.name));
@@ -99,10 +55,6 @@ impl Selection {
             .chain(replica_sets)
             .any(|(kind, namespace, name)| self.includes(namespace, &[(kind, name)]))
     }
-
-    fn place(&self) -> String {
-        self.namespace.as_ref().map_or_else(|| "any namespace".to_owned(), |namespace| format!("namespace {namespace}"))
-    }
 }
 
 pub async fn run(mut args: Args) -> Result<()> {
@@ -110,7 +62,7 @@ pub async fn run(mut args: Args) -> Result<()> {
     let mut stored = Vec::new();
     let (selection, receipt) = if args.input.files.is_empty() {
         let client = args.input.connection.client().await?;
-        let selection = Selection::new(&args, Some(client.default_namespace()));
+        let selection = Selection::new(&args.scope, Some(client.default_namespace()), args.target.as_deref(), "pod");
         let need = Need::PodsOf(selection.namespace.as_deref());
         let receipt = match args.input.read_cluster(&client, need, &mut loader).await {
             Err(ListError::Refused(why)) => return show_only_stored(client, &selection, &why, args.output).await,
@@ -123,7 +75,7 @@ pub async fn run(mut args: Args) -> Result<()> {
     } else {
         let receipt = args.input.read_files(&mut loader, args.output)?;
         warn_if_old(&loader);
-        (Selection::new(&args, None), receipt)
+        (Selection::new(&args.scope, None, args.target.as_deref(), "pod"), receipt)
     };
     args.input.read_azure(&mut loader.cluster).await?;
     let (cluster, now) = loader.finish();
@@ -164,9 +116,8 @@ fn all_clear(cluster: &Cluster, selection: &Selection, receipt: &Receipt) -> Res
         bail!("none of the pods that were read is stuck, but some may have been left out");
     }
 
-    let is_in_place = |namespace: &str| selection.namespace.as_ref().is_none_or(|wanted| wanted == namespace);
-    let pending = cluster.pending.keys().filter(|pod| is_in_place(&pod.namespace)).count();
-    let pods = pending + cluster.placed.keys().filter(|(namespace, _)| is_in_place(namespace)).count();
+    let pending = cluster.pending.keys().filter(|pod| selection.covers(&pod.namespace)).count();
+    let pods = pending + cluster.placed.keys().filter(|(namespace, _)| selection.covers(namespace)).count();
     if let Some(namespace) = selection.namespace.as_deref().filter(|_| pods == 0) {
         if cluster.from_files {
             bail!("the files hold no waiting or running pod of {place}; {SAVE_PODS}");

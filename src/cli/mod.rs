@@ -1,5 +1,6 @@
 //! The command line, a file for each subcommand.
 
+mod capacity;
 mod check;
 mod explain;
 mod input;
@@ -7,6 +8,7 @@ mod masking;
 mod output;
 mod receipt;
 mod report;
+mod selection;
 mod snapshot;
 mod terminal;
 
@@ -36,6 +38,8 @@ enum Command {
     Explain(explain::Args),
     /// Find trouble in pools and workloads before a pod is stuck
     Check(check::Args),
+    /// Say how many replicas can run, on what, at what list price, and what stops the rest
+    Capacity(capacity::Args),
     /// Print one file on which `explain -f` gives the same answers as on the cluster
     Snapshot(snapshot::Args),
     /// Print the CustomResourceDefinition
@@ -44,7 +48,7 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
-/// 0 for an answer, 1 when `check` finds an error, 2 when the call, the input or the cluster cannot be used.
+/// 0 for an answer, 1 for an error of `check` or a wall of `capacity`, 2 when the call or the input cannot be used.
 pub fn main() -> ExitCode {
     match run(Cli::parse().command) {
         Ok(code) => code,
@@ -64,6 +68,7 @@ fn run(command: Command) -> Result<ExitCode> {
     let outcome = runtime.block_on(async {
         match command {
             Command::Check(args) => return check::run(args).await,
+            Command::Capacity(args) => return capacity::run(args).await,
             Command::Run(options) => controller::run(options).await?,
             Command::Explain(args) => explain::run(args).await?,
             Command::Snapshot(args) => snapshot::run(args).await?,

@@ -1,11 +1,13 @@
 //! The sizes that Karpenter may choose from, indexed so that each filter is one operation on a bit set.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
 use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
 
-use super::size::{AMD_GPU, LabelValue, Measure, NVIDIA_GPU, Size};
+use super::price::Price;
+use super::size::{AMD_GPU, LabelValue, Life, Measure, NVIDIA_GPU, Size};
 use crate::name::Name;
 use crate::scheduling::{CPU, MEMORY, Quantity, Requirement, Requirements, keys};
 
@@ -85,6 +87,9 @@ pub struct Inventory<'a> {
     pub is_sold: &'a dyn Fn(&Size, &Offering) -> bool,
     pub labels: LabelsOf,
     pub amount: AmountOf,
+    /// What the provisioner goes by, which may be another region's.
+    pub price: &'a dyn Fn(&Size) -> Option<Price>,
+    pub life: fn(&Size) -> Life,
 }
 
 pub struct Catalog {
@@ -102,11 +107,17 @@ pub struct Catalog {
     labels: HashMap<&'static str, LabelIndex>,
     ladders: Vec<(&'static str, [Ladder; 2])>,
     amount: AmountOf,
+    labels_of: LabelsOf,
+    life: fn(&Size) -> Life,
+    prices: Vec<Option<Price>>,
+    by_price: OnceCell<Vec<usize>>,
+    /// The priced sizes that are current, and those that are not retired.
+    in_life: OnceCell<[SizeSet; 2]>,
 }
 
 impl Catalog {
     pub fn new(inventory: Inventory) -> Self {
-        let Inventory { sizes, region, offerings, is_listed, is_sold, labels, amount } = inventory;
+        let Inventory { sizes, region, offerings, is_listed, is_sold, labels, amount, price, life } = inventory;
         let select = |keep: &dyn Fn(&Size) -> bool| select(&sizes, keep);
         let ladders = [CPU, MEMORY, NVIDIA_GPU, AMD_GPU].map(|resource| {
             let ladder = |measure| Ladder::new(&sizes, |size| amount(size, resource, measure));
@@ -120,6 +131,11 @@ impl Catalog {
             positions: sizes.iter().map(|size| size.name.clone()).zip(0..).collect(),
             labels: index_labels(&sizes, labels),
             ladders: ladders.into(),
+            labels_of: labels,
+            prices: sizes.iter().map(price).collect(),
+            by_price: OnceCell::new(),
+            in_life: OnceCell::new(),
+            life,
             amount,
             offerings,
             region,
@@ -153,6 +169,49 @@ impl Catalog {
     /// Whether the region offers it, or may for all we know.
     pub fn is_listed(&self, size: &Size) -> bool {
         self.listed.as_ref().is_none_or(|listed| self.position(&size.name).is_some_and(|position| listed[position]))
+    }
+
+    /// Cheapest first, as the provisioner launches them: those without a price are last, and equals go by name.
+    pub fn by_price<'a>(&'a self, set: &'a SizeSet) -> impl Iterator<Item = usize> {
+        let order = self.by_price.get_or_init(|| {
+            let mut order: Vec<usize> = (0..self.sizes.len()).collect();
+            order.sort_by_key(|size| (self.prices[*size].is_none(), self.prices[*size], &self.sizes[*size].name));
+            order
+        });
+        order.iter().copied().filter(|size| set[*size])
+    }
+
+    /// Those of the sizes that have a price and are no further on in life, or all if there is none such.
+    fn at_most(&self, life: Life, set: &SizeSet) -> SizeSet {
+        let priced_up_to = |life: Life| {
+            let mut sizes = self.select(|size| (self.life)(size) <= life);
+            (0..self.sizes.len()).filter(|size| self.prices[*size].is_none()).for_each(|size| sizes.remove(size));
+            sizes
+        };
+        let sizes = &self.in_life.get_or_init(|| [Life::Current, Life::Retiring].map(priced_up_to))[life as usize];
+        if set.is_disjoint(sizes) { set.clone() } else { set & sizes }
+    }
+
+    /// Those that the region probably sells.
+    pub fn likely_sold(&self, set: &SizeSet) -> SizeSet {
+        self.at_most(Life::Retiring, set)
+    }
+
+    /// Those that are fit to be recommended.
+    pub fn current(&self, set: &SizeSet) -> SizeSet {
+        self.at_most(Life::Current, set)
+    }
+
+    /// A size to name for the smallest of these.
+    pub fn example(&self, set: &SizeSet) -> Option<&Size> {
+        let sold = self.likely_sold(set);
+        let fewest = self.sizes[sold.minimum()?].vcpus;
+        let smallest = self.current(&sold).minimum().filter(|size| self.sizes[*size].vcpus == fewest);
+        smallest.or(sold.minimum()).map(|size| &self.sizes[size])
+    }
+
+    pub fn labels_of(&self, size: usize) -> [(&'static str, LabelValue); 16] {
+        (self.labels_of)(&self.sizes[size])
     }
 
     pub fn members<'a>(&'a self, set: &'a SizeSet) -> impl DoubleEndedIterator<Item = &'a Size> {

@@ -5,12 +5,13 @@ use serde::{Deserialize, Serialize};
 use super::account::{AgentPoolRecord, Outage, Sku, SubnetUsage, Usage};
 use super::catalog::{Catalog, SizeSet};
 use super::class::{ClassEffects, ClassFilter};
+use super::price::{Price, PriceSource};
 use super::size::Size;
 use crate::name::Name;
 use crate::objects::{ClassRef, Kind, Node, NodeClass};
 use crate::scheduling::{Quantity, Requirement, Requirements};
 
-/// A subnet that has too few addresses for one more node.
+/// A subnet, and the addresses that one more node takes of it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct SubnetShortage {
     pub subnet: SubnetUsage,
@@ -71,8 +72,19 @@ pub trait Cloud {
 
     fn quota(&self, name: &str) -> Option<&Usage>;
 
+    /// The quotas that a machine draws on, as far as they are known.
+    fn quotas_of(&self, size: &Size, spot: bool) -> Vec<&Usage>;
+
     /// The first quota that has no room for one more machine.
-    fn spent_quota(&self, size: &Size, spot: bool) -> Option<&Usage>;
+    fn spent_quota(&self, size: &Size, spot: bool) -> Option<&Usage> {
+        self.quotas_of(size, spot).into_iter().find(|quota| quota.left() < i64::from(size.vcpus))
+    }
+
+    /// The list price in the cluster's region.
+    fn price(&self, size: &Name) -> Option<(Price, PriceSource)>;
+
+    /// How many disks of this CSI driver a new machine could attach. `None` for any number.
+    fn disk_slots(&self, driver: &str, size: &Size) -> Option<usize>;
 
     /// How the region offers a size to this account.
     fn sku(&self, size: &Name) -> Option<&Sku>;
@@ -82,7 +94,12 @@ pub trait Cloud {
     /// The subnet of nodes whose class names none.
     fn default_subnet(&self) -> Option<&Name>;
 
-    fn subnet_shortage(&self, subnet: &str, pod_subnet: Option<&Name>, max_pods: i64) -> Option<SubnetShortage>;
+    /// What a new node takes of each subnet whose use is known.
+    fn addresses_of(&self, subnet: &str, pod_subnet: Option<&Name>, max_pods: i64) -> Vec<SubnetShortage>;
+
+    fn subnet_shortage(&self, subnet: &str, pod_subnet: Option<&Name>, max_pods: i64) -> Option<SubnetShortage> {
+        self.addresses_of(subnet, pod_subnet, max_pods).into_iter().find(|taken| taken.subnet.free < taken.needed)
+    }
 
     fn agent_pools(&self) -> Vec<&AgentPoolRecord>;
 

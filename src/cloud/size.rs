@@ -36,6 +36,14 @@ pub enum LabelValue {
     Unknown,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Life {
+    Current,
+    /// It is still sold, and its end has been announced.
+    Retiring,
+    Retired,
+}
+
 /// Pods must fit a size's allocatable resources; limits count its capacity.
 #[derive(Clone, Copy)]
 pub enum Measure {

@@ -3,6 +3,7 @@
 use super::account::{AgentPoolRecord, Outage, Sku, SubnetUsage, Usage};
 use super::catalog::Catalog;
 use super::class::{ClassEffects, ClassFilter};
+use super::price::{Price, PriceSource};
 use super::seam::{Appeal, Cloud, NewerSizes, SubnetShortage};
 use super::size::Size;
 use crate::name::Name;
@@ -69,7 +70,15 @@ impl Cloud for UnknownCloud {
         None
     }
 
-    fn spent_quota(&self, _: &Size, _: bool) -> Option<&Usage> {
+    fn quotas_of(&self, _: &Size, _: bool) -> Vec<&Usage> {
+        Vec::new()
+    }
+
+    fn price(&self, _: &Name) -> Option<(Price, PriceSource)> {
+        None
+    }
+
+    fn disk_slots(&self, _: &str, _: &Size) -> Option<usize> {
         None
     }
 
@@ -85,8 +94,8 @@ impl Cloud for UnknownCloud {
         None
     }
 
-    fn subnet_shortage(&self, _: &str, _: Option<&Name>, _: i64) -> Option<SubnetShortage> {
-        None
+    fn addresses_of(&self, _: &str, _: Option<&Name>, _: i64) -> Vec<SubnetShortage> {
+        Vec::new()
     }
 
     fn agent_pools(&self) -> Vec<&AgentPoolRecord> {

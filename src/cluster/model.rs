@@ -18,7 +18,7 @@ use crate::messages::autoscaler;
 use crate::name::{Message, Name};
 use crate::objects::{
     Conditions, CsiNode, Key, Kind, Meta, Node, NodeClaim, NodeClass, NodeOverlay, NodePool, PersistentVolume,
-    StorageClass, VolumeClaim, Workload,
+    ScalerSpec, StorageClass, VolumeClaim, Workload,
 };
 use crate::scheduling::{Labels, Resources, keys};
 use crate::text::pattern;
@@ -61,6 +61,7 @@ pub struct Cluster {
     pub departed_nodes: Vec<DepartedNode>,
     pub namespaces: BTreeMap<Name, ArcIntern<Labels>>,
     pub workloads: BTreeMap<(Kind, Key), Box<Workload>>,
+    pub scalers: BTreeMap<Key, ScalerSpec>,
     pub volume_claims: HashMap<Key, Box<VolumeClaim>>,
     pub volumes: HashMap<Name, Box<PersistentVolume>>,
     pub storage_classes: BTreeMap<Name, StorageClass>,
@@ -82,6 +83,8 @@ pub struct Cluster {
     pub from_files: bool,
     /// The files are manifests to be applied, not a record of the cluster from which kinds could be missing.
     pub is_proposal: bool,
+    /// A zone that is supposed to be down: its nodes stay, and no new one comes there.
+    pub lost_zone: Option<Name>,
     /// When a NodePool or node class was last seen to change.
     pub edited_at: Option<Timestamp>,
 }
@@ -185,6 +188,15 @@ impl Cluster {
             _ => None,
         };
         parent.unwrap_or_else(|| id(&owner.kind, &owner.name))
+    }
+
+    /// The most replicas of each workload that a HorizontalPodAutoscaler scales.
+    pub fn max_replicas(&self) -> BTreeMap<WorkloadId, u32> {
+        let of_target = |(key, spec): (&Key, &ScalerSpec)| {
+            let (kind, name) = (spec.scale_target_ref.kind.clone(), spec.scale_target_ref.name.clone());
+            (WorkloadId { namespace: key.namespace.clone(), kind, name }, spec.max_replicas)
+        };
+        self.scalers.iter().map(of_target).collect()
     }
 
     pub fn workload(&self, id: &WorkloadId) -> Option<&Workload> {

@@ -1,6 +1,8 @@
 //! Pods that have a node, reduced to what they take from it. Replicas share one footprint, and every count that a
 //! diagnosis needs is kept up to date here, so that no diagnosis scans all pods.
 
+use std::collections::BTreeSet;
+
 use foldhash::HashMap;
 use internment::ArcIntern;
 use jiff::Timestamp;
@@ -9,7 +11,7 @@ use crate::name::Name;
 use crate::objects::{HostPort, Key, Pod, PodAffinityTerm};
 use crate::scheduling::{Labels, Resources, Toleration};
 
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Footprint {
     pub namespace: Name,
     pub labels: ArcIntern<Labels>,
@@ -91,7 +93,23 @@ impl Placements {
     /// Returns whether anything changed.
     pub fn insert(&mut self, pod: &Pod) -> bool {
         let placement = Placement { node: pod.spec.node_name.clone(), footprint: Footprint::of(pod) };
-        let key = pod.metadata.key();
+        self.place(pod.metadata.key(), placement, pod.metadata.creation_timestamp)
+    }
+
+    /// Has the pods on these nodes terminate, DaemonSets' aside.
+    pub fn evict_from(&mut self, nodes: &BTreeSet<Name>) {
+        let mut evicted = Vec::new();
+        for (namespace, pods) in &self.pods {
+            let there = pods.iter().filter(|(_, pod)| nodes.contains(&pod.node) && pod.footprint.daemon_set.is_none());
+            evicted.extend(there.map(|(name, Placement { node, footprint })| {
+                let footprint = ArcIntern::new(Footprint { terminating: true, ..(**footprint).clone() });
+                (Key::new(namespace, &Name::from(&**name)), Placement { node: node.clone(), footprint })
+            }));
+        }
+        evicted.into_iter().for_each(|(key, placement)| _ = self.place(key, placement, None));
+    }
+
+    fn place(&mut self, key: Key, placement: Placement, created: Option<Timestamp>) -> bool {
         if self.pods.get(&key.namespace).and_then(|pods| pods.get(key.name.as_str())) == Some(&placement) {
             return false;
         }
@@ -108,7 +126,7 @@ impl Placements {
             self.with_anti_affinity.entry(footprint.clone()).or_default().push(node.clone());
         }
         if let Some(daemon_set) = &footprint.daemon_set {
-            let this = (pod.metadata.creation_timestamp, footprint.clone());
+            let this = (created, footprint.clone());
             let newest =
                 self.newest_daemon_pods.entry(Key::new(&key.namespace, daemon_set)).or_insert_with(|| this.clone());
             if this.0 >= newest.0 {

@@ -50,6 +50,10 @@ impl Cluster {
             Object::CsiNode(node) => {
                 change_if(self.csi_nodes.insert(name, node.clone()).is_none_or(|old| old != node), Change::Load)
             }
+            Object::Scaler(scaler) => {
+                self.scalers.insert(key, scaler.spec);
+                Change::Nothing
+            }
             Object::VolumeAttachment(attachment) => change_if(self.attachments.insert(*attachment), Change::Load),
             Object::DaemonSet(mut workload)
             | Object::Deployment(mut workload)
@@ -95,6 +99,10 @@ impl Cluster {
             Kind::Node => self.remove_node(name, now),
             Kind::NodeClaim => self.remove_claim(name, now),
             Kind::Event => Change::Nothing,
+            Kind::Scaler => {
+                self.scalers.remove(key);
+                Change::Nothing
+            }
             Kind::ConfigMap => {
                 change_if(*name == AUTOSCALER_STATUS && self.autoscaler.take().is_some(), Change::Everything)
             }
@@ -137,6 +145,7 @@ impl Cluster {
             Kind::VolumeAttachment => Box::new(self.attachments.names().map(|name| ("", name))),
             Kind::CsiNode => names(self.csi_nodes.keys()),
             Kind::VolumeClaim => Box::new(self.volume_claims.keys().map(parts)),
+            Kind::Scaler => Box::new(self.scalers.keys().map(parts)),
             Kind::Event => Box::new(std::iter::empty()),
             Kind::ConfigMap => Box::new(self.autoscaler.iter().map(|_| ("kube-system", AUTOSCALER_STATUS))),
             Kind::DaemonSet | Kind::Deployment | Kind::StatefulSet | Kind::Job | Kind::CronJob => Box::new(

@@ -6,6 +6,7 @@ mod bucket;
 mod digest;
 mod election;
 mod entry;
+mod forecast;
 mod history;
 mod http;
 mod input;

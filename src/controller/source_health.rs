@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::metrics::Metrics;
 use crate::cluster::Sight;
+use crate::objects::Kind;
 use crate::sources::kubernetes::Source;
 use crate::sources::watch::Update;
 
@@ -34,8 +35,9 @@ impl SourceHealth {
     /// Until when it is worth waiting for the other sources. Writing now would mark every diagnosis as unsure, only to
     /// write them all again.
     pub fn recovering_until(&self) -> Option<Instant> {
+        let bears_on_diagnoses = |source: &Source| *source != Source::Kind(Kind::Scaler);
         let until = self.recovered_at? + RECOVERY;
-        (!self.failing.is_empty() && Instant::now() < until).then_some(until)
+        (self.failing.iter().any(bears_on_diagnoses) && Instant::now() < until).then_some(until)
     }
 
     fn trust(&mut self, source: Source) {

@@ -115,7 +115,7 @@ fn unread_kinds(at: &Scene, history: &PodHistory, reason: Reason) -> impl Iterat
             !demand.shape.volume_claims.is_empty()
         }
         Kind::VolumeAttachment => history.scheduler_said(scheduler::Filter::AttachLimit),
-        Kind::Namespace | Kind::Deployment | Kind::StatefulSet | Kind::Job | Kind::CronJob => false,
+        Kind::Namespace | Kind::Deployment | Kind::StatefulSet | Kind::Job | Kind::CronJob | Kind::Scaler => false,
         _ => true,
     };
     let unreadable = cluster.sight.iter().filter_map(move |(kind, sight)| match sight {

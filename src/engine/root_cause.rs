@@ -50,6 +50,20 @@ impl RootCause {
         in_the_pools(world, simulation, history)
     }
 
+    /// Why no pool would give a node to a pod that has yet to be made. `None` if one might.
+    pub fn before_creation(world: &World, simulation: &Simulation) -> Option<Self> {
+        let in_the_pod = simulation.demand.volumes.certain_fault().cloned().map(Cause::from);
+        let history = PodHistory::default();
+        let anywhere = (in_the_pod.or(simulation.defect.clone()))
+            .or_else(|| in_lack_of_node_pools(world, simulation, &history))
+            .or(simulation.fits.is_empty().then_some(Unexplained::NoPools.into()));
+        anywhere.map(Self::anywhere).or_else(|| {
+            let fit = simulation.fits.first()?;
+            let cause = fit.causes().next()?.clone();
+            Some(Self { pool: cause.concerns_pool().then_some(fit.pool), cause })
+        })
+    }
+
     fn anywhere(cause: impl Into<Cause>) -> Self {
         Self { cause: cause.into(), pool: None }
     }

@@ -25,7 +25,10 @@ pub struct Simulation {
 
 impl Simulation {
     pub fn new(world: &World, shape: Rc<Shape>) -> Self {
-        let demand = Demand::new(world, shape);
+        Self::of(world, Demand::new(world, shape))
+    }
+
+    pub fn of(world: &World, demand: Demand) -> Self {
         let node_faults = faults_of_all(world, &demand);
         let scene = Scene { world, demand: &demand, node_faults: &node_faults, pool: None };
 

@@ -54,7 +54,7 @@ fn could_overturn(kind: Kind, at: &Scene, history: &PodHistory, cause: &Cause) -
         Kind::CsiNode | Kind::VolumeAttachment => history.scheduler_said(Filter::AttachLimit),
         // The files hold pods, and a pod's volumes have a blind spot of their own.
         Kind::Pod | Kind::VolumeClaim | Kind::PersistentVolume | Kind::StorageClass => false,
-        Kind::Namespace | Kind::Deployment | Kind::StatefulSet | Kind::Job | Kind::CronJob => false,
+        Kind::Namespace | Kind::Deployment | Kind::StatefulSet | Kind::Job | Kind::CronJob | Kind::Scaler => false,
     }
 }
 

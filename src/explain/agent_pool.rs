@@ -6,8 +6,9 @@ use super::notes::{Notes, Wording};
 use super::tally::describe_tally;
 use crate::api::Reason;
 use crate::engine::causes::agent_pool::{
-    AtMaxCount, Crowded, Scarcity, SeesNoFit, TemplateFlaw, count_needed, higher_max_of_siblings,
+    AtMaxCount, Crowded, Scarcity, SeesNoFit, TemplateFlaw, higher_max_of_siblings,
 };
+use crate::engine::packing::count_needed;
 use crate::engine::scene::Scene;
 use crate::engine::scheduler::Tally;
 use crate::engine::world::agent_pool::AgentPool;
@@ -102,11 +103,11 @@ fn advise_scaling(at: &Scene, pool: &AgentPool, notes: &mut Notes) {
     } else if at.demand.is_tied_to_nodes() || pool.name.is_empty() {
         notes.advise("Move other pods off those nodes, or add nodes that the pod may use");
     } else if !pool.is_autoscaled() && pool.is_one_size {
-        let (count, size) = (count_needed(at, pool).to_string(), pool.size.as_deref().unwrap_or_default());
+        let (count, size) = (count_needed(at).to_string(), pool.size.as_deref().unwrap_or_default());
         let words = ["-n", &pool.name, "--current-vm-sizes", size, "--node-count", &count];
         notes.advise_with(format!("Scale that size to {count} nodes"), az_aks("nodepool manual-scale update", &words));
     } else if !pool.is_autoscaled() {
-        let count = count_needed(at, pool).to_string();
+        let count = count_needed(at).to_string();
         let scale = az_aks("nodepool scale", &["-n", &pool.name, "--node-count", &count]);
         notes.advise_with(format!("Scale the pool to {count} nodes"), scale);
         if !at.world.has_karpenter {
@@ -144,7 +145,7 @@ impl Wording for AtMaxCount {
                 "Raise its max-count to that of the other zones' pools, so that spread workloads can grow evenly",
                 max.to_string(),
             ),
-            None => ("Raise the pool's max-count", count_needed(at, pool).to_string()),
+            None => ("Raise the pool's max-count", count_needed(at).to_string()),
         };
         let min = pool.min_count().map_or_else(|| "MIN_COUNT".to_owned(), |min| min.to_string());
         let (verb, which) = match pool.size.as_ref().filter(|_| pool.is_one_size) {

@@ -1,5 +1,6 @@
 //! Shell commands. Every word from the cluster is quoted, and shell variables stand for Azure's names.
 
+use crate::engine::World;
 use crate::engine::scene::Scene;
 use crate::text::shell_word;
 
@@ -27,14 +28,14 @@ pub fn list_agent_pools() -> String {
     az_aks("nodepool list", &["-o", "json"])
 }
 
-pub fn region_word(at: &Scene) -> String {
-    at.world.catalog.region.as_ref().map_or_else(|| "\"$REGION\"".to_owned(), |region| shell_word(region).into_owned())
+pub fn region_word(world: &World) -> String {
+    world.catalog.region.as_ref().map_or_else(|| "\"$REGION\"".to_owned(), |region| shell_word(region).into_owned())
 }
 
-pub fn list_usage(at: &Scene) -> String {
-    format!("az vm list-usage -l {} -o json", region_word(at))
+pub fn list_usage(world: &World) -> String {
+    format!("az vm list-usage -l {} -o json", region_word(world))
 }
 
-pub fn list_skus(at: &Scene) -> String {
-    format!("az vm list-skus -l {} --resource-type virtualMachines --all -o json", region_word(at))
+pub fn list_skus(world: &World) -> String {
+    format!("az vm list-skus -l {} --resource-type virtualMachines --all -o json", region_word(world))
 }

@@ -182,7 +182,7 @@ pub fn advise_on_error(at: &Scene, error: &LaunchError, notes: &mut Notes) {
         ),
         Reason::SkuNotAvailable => notes.advise_with(
             "Use a size that the subscription may use there, or ask Azure support for this one",
-            list_skus(at),
+            list_skus(at.world),
         ),
         Reason::SubnetFull => notes.advise(SUBNET_ADVICE),
         Reason::AuthorizationFailed => advise_on_identity(error, notes),
@@ -200,14 +200,14 @@ pub fn advise_on_error(at: &Scene, error: &LaunchError, notes: &mut Notes) {
 fn advise_on_quota(at: &Scene, error: &LaunchError, notes: &mut Notes) {
     let figures = error.quota_figures();
     let to = figures.map(|[_, used, asked]| format!(" to at least {}", used.saturating_add(asked))).unwrap_or_default();
-    notes.advise_with(format!("Raise that vCPU quota{to}, or free vCPUs that other VMs use"), list_usage(at));
+    notes.advise_with(format!("Raise that vCPU quota{to}, or free vCPUs that other VMs use"), list_usage(at.world));
     notes.advise(match error.quota {
         Some(Quota::Spot) => "Allow on-demand VMs as well",
         Some(Quota::Regional) => "Another family does not help: this quota covers them all",
         _ => "Allow a second VM family, which has a quota of its own",
     });
     if figures.is_none() && !at.cloud().knows_quotas() {
-        notes.unknown(format!("The quota's limit and use were not seen: {}", list_usage(at)));
+        notes.unknown(format!("The quota's limit and use were not seen: {}", list_usage(at.world)));
     }
 }
 

@@ -5,6 +5,7 @@ use super::notes::{Notes, Wording};
 use super::sizes::note_unlisted;
 use crate::engine::causes::limits::LimitReached;
 use crate::engine::causes::sizes::unlisted_sizes;
+use crate::engine::packing::limit_needed;
 use crate::engine::scene::Scene;
 use crate::engine::world::narrowed::Narrowed;
 use crate::phrases::counted;
@@ -26,7 +27,9 @@ impl Wording for LimitReached {
 
     fn explain(&self, at: &Scene, notes: &mut Notes) {
         let (resource, waiting) = (&self.resource, counted(at.demand.shape.replicas, "waiting pod"));
-        let to = self.needed(at).map(|needed| format!(" to {} for {waiting}", needed.of(resource))).unwrap_or_default();
+        let to = limit_needed(at, self)
+            .map(|needed| format!(" to {} for {waiting}", needed.of(resource)))
+            .unwrap_or_default();
         notes.step("A limit counts the whole capacity of the pool's nodes, not what pods request");
         notes.advise(format!("Raise limits.{resource} of {}{to}, or free nodes in it", the_pool(at)));
         let unlisted = at.node_pool().map(|pool| unlisted_sizes(at.world, &Narrowed::new(pool))).unwrap_or_default();

@@ -2,6 +2,7 @@
 
 mod agent_pool;
 mod blind_spots;
+mod capacity;
 mod commands;
 mod device_plugin;
 mod explainer;
@@ -31,6 +32,7 @@ mod tally;
 mod topology;
 mod zones;
 
+pub use capacity::{Capacity, Nodes};
 pub use explainer::Explainer;
 pub use families::summary_of;
 pub use report::PodReport;

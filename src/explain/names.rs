@@ -1,5 +1,6 @@
 //! How pools, zones and regions are named in a sentence.
 
+use crate::cloud::Usage;
 use crate::engine::scene::Scene;
 use crate::name::Name;
 use crate::phrases::either;
@@ -27,6 +28,14 @@ pub fn either_zone<'a>(zones: impl IntoIterator<Item = &'a Name>) -> String {
 /// ` in eastus`, where the region is known.
 pub fn in_region(at: &Scene) -> String {
     at.world.catalog.region.as_ref().map(|region| format!(" in {region}")).unwrap_or_default()
+}
+
+pub fn quota_name(name: &str) -> String {
+    match name {
+        Usage::REGIONAL => "the total regional quota".to_owned(),
+        Usage::SPOT => "the spot quota".to_owned(),
+        family => format!("quota {family}"),
+    }
 }
 
 pub fn capitalized(sentence: &str) -> String {

@@ -5,7 +5,7 @@ use super::names::{capitalized, either_zone, the_pool};
 use super::notes::{Notes, Wording};
 use crate::cloud::ClassFilter;
 use crate::cloud::azure::SizeName;
-use crate::engine::causes::sizes::{NoSizeMatches, SizeGap, TooFewValues};
+use crate::engine::causes::sizes::{NoSizeMatches, SIZES_PER_CLAIM, SizeGap, TooFewValues};
 use crate::engine::scene::Scene;
 use crate::name::Name;
 use crate::phrases::all_of;
@@ -78,10 +78,10 @@ pub fn note_unlisted(at: &Scene, unlisted: &[Name], notes: &mut Notes) {
         notes.unknown(format!(
             "The built-in size table lacks {}; give provdiag the output of: {}",
             all_of(unlisted),
-            list_skus(at)
+            list_skus(at.world)
         ));
     } else if at.node_pool().is_some() && at.world.catalog.listed.is_none() {
-        notes.unknown(format!("Sizes newer than the built-in table were not considered: {}", list_skus(at)));
+        notes.unknown(format!("Sizes newer than the built-in table were not considered: {}", list_skus(at.world)));
     }
 }
 
@@ -89,8 +89,9 @@ impl Wording for TooFewValues {
     fn summary(&self, at: &Scene) -> String {
         let (pool, key, demanded) = (capitalized(&the_pool(at)), keys::short(&self.key), self.demanded);
         let (count, found) = (self.found.len(), all_of(&self.found));
+        let which = if self.is_among_cheapest { format!("{SIZES_PER_CLAIM} cheapest ") } else { String::new() };
         format!(
-            "{pool} demands {demanded} values of {key} (minValues), and the sizes that suit the pod have {count}: {found}"
+            "{pool} demands {demanded} values of {key} (minValues), and the {which}sizes that suit the pod have {count}: {found}"
         )
     }
 

@@ -157,7 +157,7 @@ fn lead_up(at: &Scene, simulation: &Simulation, fit: Option<&PoolFit>, notes: &m
             .extend((!zones.is_empty()).then(|| format!("Its spread or affinity rules leave {}", either(zones))));
     }
     let pool = the_pool(at);
-    match fit.choices.first().and_then(|choice| catalog.members(&choice.sizes).next()) {
+    match fit.choices.first().and_then(|choice| catalog.example(&choice.sizes)) {
         Some(smallest) => {
             notes.step(format!("{} admits the pod, on sizes from {} up", capitalized(&pool), smallest.name))
         }

@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 
 use super::commands::{list_skus, list_usage, region_word};
-use super::names::{either_zone, in_region, the_pool};
+use super::names::{either_zone, in_region, quota_name, the_pool};
 use super::notes::{Notes, Wording};
 use crate::cloud::{ClassFilter, Size, SubnetShortage, Usage};
 use crate::engine::causes::supply::{NotOffered, NothingOnOffer, QuotaSpent, Withheld};
+use crate::engine::packing::quota_needed;
 use crate::engine::scene::Scene;
 use crate::phrases::{all_of, either};
 use crate::text::shell_word;
@@ -16,11 +17,7 @@ pub const SUBNET_ADVICE: &str = "Free addresses in the subnet, or put new nodes 
 
 impl Wording for QuotaSpent {
     fn summary(&self, at: &Scene) -> String {
-        let quota = match self.quota.name.as_str() {
-            Usage::REGIONAL => "the total regional quota".to_owned(),
-            Usage::SPOT => "the spot quota".to_owned(),
-            family => format!("quota {family}"),
-        };
+        let quota = quota_name(&self.quota.name);
         let (Size { name, vcpus, .. }, left, limit) = (&self.size, self.quota.left(), self.quota.limit);
         format!("{name} needs {vcpus} vCPUs; {quota}{} has {left} of {limit} left", in_region(at))
     }
@@ -34,14 +31,14 @@ impl Wording for QuotaSpent {
             );
         }
 
-        let needed = self.needed(at);
+        let needed = quota_needed(at, self);
         let update = format!(
             "az quota update --resource-name {} --resource-type {} \
              --scope \"/subscriptions/$SUBSCRIPTION/providers/Microsoft.Compute/locations/\"{} \
              --limit-object value={needed}",
             shell_word(name),
             if self.spot { "lowPriority" } else { "dedicated" },
-            region_word(at),
+            region_word(at.world),
         );
         notes.advise_with(format!("Raise quota {name} by {} to {needed} vCPUs", needed - limit), update);
 
@@ -74,9 +71,10 @@ impl Wording for NotOffered {
                     &format!("Usable in zones {usable}; restricted in {restricted}"),
                 );
             }
-            None => {
-                notes.unknown(format!("A list saved with --size or without --all leaves sizes out: {}", list_skus(at)))
-            }
+            None => notes.unknown(format!(
+                "A list saved with --size or without --all leaves sizes out: {}",
+                list_skus(at.world)
+            )),
         }
         notes.advise("Use another size or zone, or ask Azure support for access to this one");
     }
@@ -118,11 +116,11 @@ impl Wording for NothingOnOffer {
         }
         notes.unknown("Karpenter keeps in memory alone which offerings it avoids after a failure, for up to 23 hours");
         if !at.cloud().knows_quotas() {
-            notes.unknown(format!("Quota was not seen: {}", list_usage(at)));
-            notes.advise_with("Check the vCPU quota of the pool's families", list_usage(at));
+            notes.unknown(format!("Quota was not seen: {}", list_usage(at.world)));
+            notes.advise_with("Check the vCPU quota of the pool's families", list_usage(at.world));
         }
         if at.world.catalog.listed.is_none() {
-            notes.unknown(format!("What the region offers this subscription was not seen: {}", list_skus(at)));
+            notes.unknown(format!("What the region offers this subscription was not seen: {}", list_skus(at.world)));
         }
         if at.node_pool().is_some_and(|pool| pool.class_filters.contains(&ClassFilter::TrustedLaunch)) {
             notes.step("The node class's security.trustedLaunch also removes every size that does not support it");

@@ -9,6 +9,7 @@ use super::karpenter::{NodeClaim, NodeClass, NodeOverlay, NodePool};
 use super::meta::{Meta, Namespace};
 use super::node::Node;
 use super::pod::Pod;
+use super::scaler::Scaler;
 use super::storage::{CsiNode, PersistentVolume, StorageClass, VolumeAttachment, VolumeClaim};
 use super::workload::Workload;
 use crate::spelling::near_miss;
@@ -74,6 +75,7 @@ kinds! {
     StatefulSet(Workload) = "apps/v1" "StatefulSet" "statefulsets",
     Job(Workload) = "batch/v1" "Job" "jobs",
     CronJob(Workload) = "batch/v1" "CronJob" "cronjobs",
+    Scaler(Scaler) = "autoscaling/v2" "HorizontalPodAutoscaler" "horizontalpodautoscalers",
     NodePool(NodePool) = "karpenter.sh/v1" "NodePool" "nodepools",
     NodeClaim(NodeClaim) = "karpenter.sh/v1" "NodeClaim" "nodeclaims",
     NodeOverlay(NodeOverlay) = "karpenter.sh/v1alpha1" "NodeOverlay" "nodeoverlays",
@@ -115,7 +117,9 @@ impl Kind {
         api_version == self.api_version()
             || matches!(
                 (self, api_version),
-                (Self::Event, "events.k8s.io/v1") | (Self::NodeClass, "karpenter.azure.com/v1alpha2")
+                (Self::Event, "events.k8s.io/v1")
+                    | (Self::NodeClass, "karpenter.azure.com/v1alpha2")
+                    | (Self::Scaler, "autoscaling/v1")
             )
     }
 
@@ -132,7 +136,8 @@ impl Kind {
     }
 
     pub fn is_namespaced(self) -> bool {
-        self.is_workload() || matches!(self, Kind::Pod | Kind::Event | Kind::ConfigMap | Kind::VolumeClaim)
+        self.is_workload()
+            || matches!(self, Kind::Pod | Kind::Event | Kind::ConfigMap | Kind::VolumeClaim | Kind::Scaler)
     }
 
     pub fn api_resource(self) -> ApiResource {

@@ -13,6 +13,7 @@ mod node;
 mod pod;
 mod pod_spec;
 mod requests;
+mod scaler;
 mod storage;
 mod workload;
 
@@ -25,5 +26,6 @@ pub use node::*;
 pub use pod::*;
 pub use pod_spec::*;
 pub use requests::*;
+pub use scaler::*;
 pub use storage::*;
 pub use workload::*;

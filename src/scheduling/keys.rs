@@ -82,6 +82,16 @@ pub fn is_well_known(key: &str) -> bool {
     WELL_KNOWN.contains(&key)
 }
 
+/// Other names for well-known labels, which a node has too.
+pub const ALIASES: [&str; 6] = [
+    LEGACY_ZONE,
+    DISK_ZONE,
+    LEGACY_REGION,
+    "beta.kubernetes.io/arch",
+    "beta.kubernetes.io/os",
+    "beta.kubernetes.io/instance-type",
+];
+
 /// The key that Karpenter reads in place of an alias.
 pub fn canonical(key: &str) -> &str {
     match key {

@@ -58,6 +58,12 @@ impl Requirement {
         named != self.complement && self.within_bounds(value)
     }
 
+    /// A value that a node could get. Where none is listed, Karpenter makes up a number.
+    pub fn any_value(&self) -> Option<Name> {
+        let number = self.at_least.or(self.at_most).unwrap_or(i64::MAX);
+        self.listed().map_or_else(|| Some(number.to_string().into()), |values| values.last().cloned())
+    }
+
     fn within_bounds(&self, value: &str) -> bool {
         !self.is_bounded()
             || value.parse::<i64>().is_ok_and(|number| {

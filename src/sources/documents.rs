@@ -45,8 +45,9 @@ impl<'a> Document<'a> {
         if starts_over {
             self.end();
         }
-        // ARM's lists are under `value`, which in a PriorityClass is a number.
-        let is_items = key == "items" || (key == "value" && self.fields.keys().all(|earlier| earlier == "nextLink"));
+        // ARM's lists are under `value`, which in a PriorityClass is a number. Prices are under `Items`.
+        let is_items = key.eq_ignore_ascii_case("items")
+            || (key == "value" && self.fields.keys().all(|earlier| earlier == "nextLink"));
         self.is_list |= is_items;
         is_items
     }

@@ -181,7 +181,7 @@ impl Reading<'_> {
         if is_set(&fields["metadata"]["continue"]) {
             self.partial.extend(kind);
             self.receipt.leave_out(kind, &format!("{place}: the list is incomplete: it is one page of several"));
-        } else if is_set(&fields["nextLink"]) {
+        } else if is_set(&fields["nextLink"]) || is_set(&fields["NextPageLink"]) {
             self.receipt.cautions.push(format!("{place}: the list is incomplete: it is one page of several"));
         }
     }
@@ -301,8 +301,9 @@ fn lacks_its_closing_kind(list: &Value) -> bool {
 
 /// The items of a list within a list, as `jq --slurp` makes of several outputs.
 fn take_items(value: &mut Value) -> Option<Vec<Value>> {
-    let key = if value.get("kind").is_some() || value.get("items").is_some() { "items" } else { "value" };
-    let list = if value.is_array() { value } else { value.get_mut(key)? };
+    let is_kubernetes = value.get("kind").is_some();
+    let key = ["items", "Items", "value"].into_iter().find(|key| is_kubernetes || value.get(key).is_some());
+    let list = if value.is_array() { value } else { value.get_mut(key?)? };
     list.as_array_mut().map(std::mem::take)
 }
 

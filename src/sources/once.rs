@@ -47,7 +47,7 @@ pub async fn read(
                 let sight = sight_after(&error);
                 if is_vital {
                     reading.receipt.refusal.get_or_insert(sentence);
-                } else if reading.receipt.refusal.is_none() && sight != Sight::NotInstalled {
+                } else if reading.receipt.refusal.is_none() && sight != Sight::NotInstalled && kind != Kind::Scaler {
                     reading.receipt.problems.push(sentence);
                 }
                 match own.filter(|_| kind.is_namespaced() && kind != Kind::ConfigMap) {

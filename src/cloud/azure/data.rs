@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::cloud::account::{AgentPoolRecord, Outage, Sku, SubnetUsage, Usage};
+use crate::cloud::price::Price;
 use crate::name::Name;
 use crate::slim::slim;
 
@@ -62,6 +63,9 @@ pub struct AzureData {
     /// The calls whose saved answers lack fields.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub cut: BTreeSet<Call>,
+    /// The user's own list prices, by region and size.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub prices: BTreeMap<Name, BTreeMap<Name, Price>>,
 }
 
 impl AzureData {
@@ -84,6 +88,7 @@ impl AzureData {
         take(&mut self.cluster, &newer.cluster);
         take(&mut self.pools, &newer.pools);
         take(&mut self.subnets, &newer.subnets);
+        take(&mut self.prices, &newer.prices);
         self.outages.extend(newer.outages.clone());
     }
 

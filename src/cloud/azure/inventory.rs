@@ -5,9 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashMap;
 
 use super::data::AzureData;
+use super::prices;
 use super::table::built_in;
 use crate::cloud::account::Sku;
 use crate::cloud::catalog::{Catalog, Inventory, Offering, Offerings};
+use crate::cloud::price::{Price, PriceSource};
 use crate::cloud::size::Size;
 use crate::name::Name;
 use crate::scheduling::keys;
@@ -28,7 +30,12 @@ pub(super) fn catalog(
             || sku_of(size).is_some_and(|sku| sku.is_sold_in(&offering.zone) && (sku.spot || !offering.spot))
     };
     let in_zone = |zone: Name| [false, true].map(|spot| Offering { zone: zone.clone(), spot });
+    // The provider too goes by eastus in a region that it has no prices for.
+    let has_prices = |region: &&Name| azure.prices.contains_key(*region) || prices::in_region(region).is_some();
+    let priced_as = region.as_ref().filter(has_prices).map_or("eastus", Name::as_str).to_owned();
     Catalog::new(Inventory {
+        price: &|size| list_price(azure, &priced_as, &size.name).map(|(price, _)| price),
+        life: Size::life,
         sizes: merge_sizes(shown, &skus),
         offerings: zones_of(region.as_ref(), zones, &skus).flat_map(in_zone).collect(),
         is_listed: if skus.is_empty() { None } else { Some(&is_listed) },
@@ -37,6 +44,11 @@ pub(super) fn catalog(
         amount: Size::amount,
         region,
     })
+}
+
+pub(super) fn list_price(azure: &AzureData, region: &str, size: &str) -> Option<(Price, PriceSource)> {
+    let given = azure.prices.get(region).and_then(|prices| prices.get(size)).map(|price| (*price, PriceSource::Given));
+    given.or_else(|| Some((*prices::in_region(region)?.get(size)?, PriceSource::BuiltIn(prices::date()))))
 }
 
 /// Azure's figures win over the built-in ones, and nodes add what neither has.

@@ -6,6 +6,7 @@ mod data;
 mod inventory;
 mod labels;
 mod launch_error;
+mod prices;
 pub(super) mod provider;
 mod records;
 mod size;

@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::agent_node::node_of;
 use super::data::AzureData;
-use super::inventory::catalog;
+use super::inventory::{catalog, list_price};
 use super::labels::{OPEN_ENDED, is_slip_for, legal_values, newer_sizes, unlisted};
 use super::size::SizeName;
 use super::table::built_in_size;
 use crate::cloud::account::{AgentPoolRecord, Outage, Sku, SubnetUsage, Usage};
 use crate::cloud::catalog::Catalog;
 use crate::cloud::class::{ClassEffects, ClassFilter};
+use crate::cloud::price::{Price, PriceSource};
 use crate::cloud::seam::{Appeal, Cloud, NewerSizes, SubnetShortage};
 use crate::cloud::size::Size;
 use crate::name::Name;
@@ -151,9 +152,18 @@ impl Cloud for Azure<'_> {
     }
 
     /// A quota without a row is unknown, not zero.
-    fn spent_quota(&self, size: &Size, spot: bool) -> Option<&Usage> {
+    fn quotas_of(&self, size: &Size, spot: bool) -> Vec<&Usage> {
         let drawn_on: &[&str] = if spot { &[Usage::SPOT] } else { &[&size.quota_family, Usage::REGIONAL] };
-        drawn_on.iter().filter_map(|name| self.quota(name)).find(|quota| quota.left() < i64::from(size.vcpus))
+        drawn_on.iter().filter_map(|name| self.quota(name)).collect()
+    }
+
+    fn price(&self, size: &Name) -> Option<(Price, PriceSource)> {
+        list_price(self.data, self.region.as_ref()?, size)
+    }
+
+    /// Most series take two for each vCPU, up to 32. A few take fewer.
+    fn disk_slots(&self, driver: &str, size: &Size) -> Option<usize> {
+        (driver == "disk.csi.azure.com").then(|| (2 * size.vcpus as usize).min(32))
     }
 
     fn sku(&self, size: &Name) -> Option<&Sku> {
@@ -174,16 +184,11 @@ impl Cloud for Azure<'_> {
         of_cluster.or(of_system).or_else(|| self.data.subnets.iter().map(|subnet| &subnet.id).find(is_managed))
     }
 
-    fn subnet_shortage(&self, subnet: &str, pod_subnet: Option<&Name>, max_pods: i64) -> Option<SubnetShortage> {
-        let short = |id: &str, needed: i64| {
-            let subnet = self.subnet(id).filter(|subnet| subnet.free < needed)?;
-            Some(SubnetShortage { subnet: subnet.clone(), needed })
-        };
-        match pod_subnet {
-            Some(id) => short(subnet, 1).or_else(|| short(id, self.pod_addresses_of_new_node(id, max_pods))),
-            None if self.pods_use_subnet() => short(subnet, 1 + max_pods),
-            None => short(subnet, 1),
-        }
+    fn addresses_of(&self, subnet: &str, pod_subnet: Option<&Name>, max_pods: i64) -> Vec<SubnetShortage> {
+        let of = |id: &str, needed: i64| Some(SubnetShortage { subnet: self.subnet(id)?.clone(), needed });
+        let for_pods = pod_subnet.and_then(|id| of(id, self.pod_addresses_of_new_node(id, max_pods)));
+        let for_node = of(subnet, if pod_subnet.is_none() && self.pods_use_subnet() { 1 + max_pods } else { 1 });
+        for_node.into_iter().chain(for_pods).collect()
     }
 
     fn agent_pools(&self) -> Vec<&AgentPoolRecord> {

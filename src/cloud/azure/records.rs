@@ -5,9 +5,11 @@ use serde_json::Value;
 use super::data::{AzureData, Call, ManagedCluster};
 use super::table::built_in_size;
 use crate::cloud::account::{AgentPoolRecord, SizeScale, Sku, SubnetUsage, Usage};
+use crate::cloud::price::Price;
 use crate::cloud::size::Size;
 use crate::name::Name;
 use crate::scheduling::Taint;
+use crate::text::pattern;
 
 pub enum Record {
     Usage(Usage),
@@ -15,6 +17,11 @@ pub enum Record {
     Subnet(SubnetUsage),
     Pool(Box<AgentPoolRecord>),
     Cluster(ManagedCluster, Vec<AgentPoolRecord>),
+    Price {
+        region: Name,
+        size: Name,
+        price: Price,
+    },
     /// This call's saved answer lacks fields.
     Cut(Call),
     /// Azure's, but of no use here, such as a disk SKU.
@@ -85,6 +92,7 @@ impl AzureData {
                     self.pools.entry(pool.name.clone()).or_insert(pool);
                 }
             }
+            Record::Price { region, size, price } => drop(self.prices.entry(region).or_default().insert(size, price)),
             Record::Cut(call) => drop(self.cut.insert(call)),
             Record::Irrelevant => {}
         }
@@ -104,6 +112,8 @@ impl Record {
             ("managed cluster", Some(cluster(record)))
         } else if has("vmsize") || has("virtualmachinesprofile") {
             ("agent pool", pool(record).map(|pool| Self::Pool(Box::new(pool))))
+        } else if has("retailprice") {
+            return Some(price(record));
         } else {
             return None;
         };
@@ -120,6 +130,24 @@ fn usage(record: Loose) -> Option<Record> {
         "SubnetSpace" => Record::Subnet(SubnetUsage { id: record.at("id").name(), free: (limit - used).max(0) }),
         _ => Record::Usage(Usage { name, used, limit }),
     })
+}
+
+/// The Retail Prices API has many meters for one size. Only Linux on demand is its list price.
+fn price(record: Loose) -> Result<Record, String> {
+    let currency = record.at("currencycode");
+    if currency.exists() && !currency.is("USD") {
+        return Err(format!("a price is in {}, and must be in USD", currency.name()));
+    }
+    let (region, size) = (record.at("armregionname").text(), record.at("armskuname").name());
+    if region.is_empty() || !["armskuname", "type", "productname", "metername"].iter().all(|it| record.at(it).exists())
+    {
+        return Err("an Azure price lacks its size, region, type, product or meter".to_owned());
+    }
+    let is_usual = record.at("type").is("Consumption")
+        && !pattern!(r"(?i)windows|cloud ?services").is_match(record.at("productname").text())
+        && !pattern!(r"(?i)spot|low priority").is_match(record.at("metername").text());
+    let price = record.at("retailprice").number().and_then(Price::of_dollars).filter(|_| is_usual);
+    Ok(price.map_or(Record::Irrelevant, |price| Record::Price { region: region.to_lowercase().into(), size, price }))
 }
 
 fn sku(record: Loose) -> Option<Record> {

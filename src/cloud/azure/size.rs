@@ -1,6 +1,6 @@
 //! An Azure VM size: the labels that Karpenter gives it, and the room that it has for pods.
 
-use crate::cloud::size::{AMD_GPU, LabelValue, Measure, NVIDIA_GPU, Size};
+use crate::cloud::size::{AMD_GPU, LabelValue, Life, Measure, NVIDIA_GPU, Size};
 use crate::name::Name;
 use crate::scheduling::{CPU, MEMORY, PODS, Quantity, Resources, keys};
 use crate::text::pattern;
@@ -80,6 +80,15 @@ impl Size {
             && self.memory_mib >= 3584
             && SizeName::parse(&self.name).is_some()
             && SizeName::exclusion(&self.name).is_none()
+    }
+
+    /// By Azure's announcements up to 2026. A promotional size counts as retired.
+    pub fn life(&self) -> Life {
+        if pattern!(r"_Promo$|^Standard_(NC\d+r?s_v3|NV\d+s_v[23]|NV\d+as_v4)$").is_match(&self.name) {
+            return Life::Retired;
+        }
+        let until_2028 = pattern!(r"^Standard_(A\d+m?_v2|B\d+[lm]?s|DS?\d+(_v2)?|F\d+s?|GS?\d+|[FL]\d+s(_v2)?)$");
+        if until_2028.is_match(&self.name) { Life::Retiring } else { Life::Current }
     }
 
     pub fn gpu_maker(&self) -> Option<&'static str> {

@@ -15,6 +15,7 @@ use jiff::Timestamp;
 use tokio::sync::mpsc;
 
 use super::azure::Pollers;
+use super::forecast::Forecast;
 use super::history::History;
 use super::input::Input;
 use super::options::Options;
@@ -41,6 +42,7 @@ pub struct Reconciler {
     model: Model,
     evaluator: Evaluator,
     publisher: Publisher,
+    forecast: Forecast,
     writer: Writer,
     shared: Arc<Shared>,
     timing: Timing,
@@ -57,6 +59,7 @@ impl Reconciler {
             model: Model::new(shared.clone(), azure),
             evaluator: Evaluator::new(shared.clone(), History::new(writer.clone()), options.max_diagnoses),
             publisher: Publisher::new(writer.clone(), options.write_qps),
+            forecast: Forecast::new(),
             writer,
             shared,
             timing: Timing::from(&options.timing),
@@ -207,6 +210,7 @@ impl Reconciler {
             self.evaluator.rechecks.next_due(now).map(time_until),
             self.model.health.recovering_until().map(time_until),
             self.model.saver.due_in().filter(|_| self.may_save()),
+            self.next_forecast().map(time_until),
             Some(time_until(self.next_housekeeping)),
         ];
 
@@ -233,9 +237,19 @@ impl Reconciler {
         self.note_readiness();
         self.save_memory_if_due(now);
         self.export_queue_depths();
+        if self.next_forecast().is_some_and(|due| due <= began) {
+            self.model.cluster.settle(now);
+            self.forecast.work(&self.model.cluster, &self.timing, &self.shared.metrics, now);
+        }
 
         let rest = if self.evaluator.has_pods_to_evaluate() { Duration::ZERO } else { rest };
         self.next_round = Instant::now() + rest;
+    }
+
+    /// Pods that are stuck now come first.
+    fn next_forecast(&self) -> Option<Instant> {
+        let is_idle = !self.evaluator.has_pods_to_evaluate() && self.evaluator.worklist.writes_due() == 0;
+        self.forecast.next_due(&self.model.cluster).filter(|_| is_idle && self.shared.leadership.is_held())
     }
 
     fn keep_house(&mut self, now: Timestamp) {

@@ -52,6 +52,11 @@ pub fn fit(at: &Scene, position: usize, is_pinned: bool) -> PoolFit {
     fit
 }
 
+/// What the pool would add in each of its zones.
+pub fn new_nodes<'a>(at: &Scene<'a>, pool: &'a AgentPool) -> impl Iterator<Item = EmptyNode<'a>> {
+    sample_by_zone(at, pool).map(|Sample { node, load, .. }| as_it_will_be(at.world, pool, node, load))
+}
+
 struct Sample<'a> {
     node: &'a Node,
     load: &'a Load,

@@ -6,5 +6,5 @@ mod growth;
 mod progress;
 mod refusal;
 
-pub use fit::fit;
+pub use fit::{fit, new_nodes};
 pub use progress::Progress;

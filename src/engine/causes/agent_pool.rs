@@ -101,12 +101,6 @@ fn suitable_nodes<'a>(at: &Scene<'a>, zones: &[Name]) -> Vec<(&'a NodeView<'a>, 
     of_pool.map(|node| (&at.world.nodes[*node], at.node_faults[*node])).filter(suits).collect()
 }
 
-/// The node count at which every waiting replica has room.
-pub fn count_needed(at: &Scene, pool: &AgentPool) -> usize {
-    let room = at.world.new_node_of(pool).map(|node| node.room()).unwrap_or_default();
-    pool.count() as usize + at.demand.nodes_needed(|resource| room.get(resource))
-}
-
 /// The highest max-count among like pools in other zones, if it is above this one's.
 pub fn higher_max_of_siblings(world: &World, pool: &AgentPool) -> Option<u32> {
     let is_sibling = |other: &&AgentPool| {

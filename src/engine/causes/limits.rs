@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::api::Reason;
 use crate::cloud::{Catalog, SizeSet};
-use crate::engine::scene::Scene;
 use crate::engine::world::node_pool::NodePoolModel;
 use crate::name::Name;
 use crate::scheduling::{MEMORY, Quantity, Resources};
@@ -24,13 +23,13 @@ impl LimitReached {
         let limits = pool.pool.spec.limits.keys().map(|resource| (resource, pool.over_limit(catalog, resource)));
         let (resource, over) = limits.min_by_key(|(_, over)| Reverse(sizes.intersection_count(over)))?;
 
-        // The catalog is in order of vCPUs.
-        let mut excluded = sizes.intersection(&over);
-        let smallest = match resource.as_str() {
-            MEMORY => excluded.min_by_key(|size| pool.cost_to_limit(catalog, *size, resource)),
-            _ => excluded.next(),
-        };
-        Some(Self { resource: resource.clone(), smallest: smallest.map(|size| catalog.sizes[size].name.clone()) })
+        let mut excluded = sizes & &over;
+        if resource == MEMORY {
+            let memory = |size: usize| pool.cost_to_limit(catalog, size, resource);
+            let least = catalog.likely_sold(&excluded).ones().map(memory).min();
+            (0..catalog.sizes.len()).filter(|size| Some(memory(*size)) != least).for_each(|size| excluded.remove(size));
+        }
+        Some(Self { resource: resource.clone(), smallest: catalog.example(&excluded).map(|size| size.name.clone()) })
     }
 
     /// Without sizes to go by, a limit is sure to stop a launch only if it is passed, or spent and the node needs more.
@@ -51,14 +50,5 @@ impl LimitReached {
 
     pub fn size(&self, catalog: &Catalog) -> Option<usize> {
         catalog.position(self.smallest.as_ref()?)
-    }
-
-    /// The limit that lets every waiting replica have a node.
-    pub fn needed(&self, at: &Scene) -> Option<Quantity> {
-        let (pool, catalog) = (at.node_pool()?, &at.world.catalog);
-        let size = self.size(catalog)?;
-        let nodes = at.demand.nodes_needed(|resource| pool.room(catalog, size, resource));
-        let total = pool.usage.get(&self.resource) + pool.cost_to_limit(catalog, size, &self.resource) * nodes;
-        Some(total.tidy_ceiling(&self.resource))
     }
 }

@@ -64,7 +64,7 @@ impl NoSizeMatches {
             }
         }
 
-        let example = left.as_ref().and_then(SizeSet::minimum).map(|size| &catalog.sizes[size]);
+        let example = left.as_ref().and_then(|left| catalog.example(left));
         let by_class = example.and_then(|size| {
             let filter = pool.class_filters.iter().find(|filter| !world.cloud_of(pool).class_keeps(**filter, size))?;
             Some(SizeGap::Class(*filter, size.name.clone()))
@@ -129,7 +129,11 @@ pub struct TooFewValues {
     pub key: Name,
     pub demanded: u32,
     pub found: Vec<Name>,
+    /// All the sizes that suit the pod have enough.
+    pub is_among_cheapest: bool,
 }
+
+pub const SIZES_PER_CLAIM: usize = 600;
 
 impl TooFewValues {
     /// Karpenter counts the values that the surviving sizes have, whatever the requirements say about offerings.
@@ -147,8 +151,18 @@ impl TooFewValues {
             };
             let found = Requirement::one_of(values).named().to_vec();
             let falls_short = found.len() < demanded as usize && unlisted_sizes(world, narrowed).is_empty();
-            falls_short.then(|| Self { key: key.clone(), demanded, found })
+            falls_short.then(|| Self { key: key.clone(), demanded, found, is_among_cheapest: false })
         })
+    }
+
+    /// A claim keeps only its cheapest sizes, and Karpenter then counts again.
+    pub fn among_cheapest(world: &World, narrowed: &Narrowed, sizes: &SizeSet) -> Option<Self> {
+        if !narrowed.pool.has_min_values() || sizes.count_ones(..) <= SIZES_PER_CLAIM {
+            return None;
+        }
+        let mut kept = world.catalog.none.clone();
+        kept.extend(world.catalog.by_price(sizes).take(SIZES_PER_CLAIM));
+        Self::find(world, narrowed, &kept).map(|too_few| Self { is_among_cheapest: true, ..too_few })
     }
 
     pub fn reason(&self) -> Reason {

@@ -3,10 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use crate::api::Reason;
-use crate::cloud::{Cloud, Measure, Size, SubnetShortage, Usage};
+use crate::cloud::{Cloud, Size, SubnetShortage, Usage};
 use crate::engine::scene::Scene;
 use crate::name::Name;
-use crate::scheduling::{Quantity, Requirement};
+use crate::scheduling::Requirement;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Shortage {
@@ -39,16 +39,6 @@ impl QuotaSpent {
         cloud.spent_quota(size, spot).map(|quota| Box::new(Self { size: size.clone(), spot, quota: quota.clone() }))
     }
 
-    /// The quota that lets every waiting replica have a node.
-    pub fn needed(&self, at: &Scene) -> i64 {
-        // What the size does not set, such as pod slots, is taken to be plenty.
-        let room = |resource: &str| match at.world.catalog.amount(&self.size, resource, Measure::Allocatable) {
-            Quantity::ZERO => Quantity::whole(i64::MAX),
-            amount => amount,
-        };
-        self.quota.used.saturating_add(i64::from(self.size.vcpus) * at.demand.nodes_needed(room) as i64)
-    }
-
     /// Sizes as large as this one, in families whose quota has room.
     pub fn alternatives<'a>(&self, at: &Scene<'a>) -> Vec<&'a Name> {
         let (catalog, cloud, own) = (&at.world.catalog, at.cloud(), &self.size);
@@ -57,8 +47,13 @@ impl QuotaSpent {
         };
         let has_room =
             |size: &Size| cloud.quota(&size.quota_family).is_some() && cloud.spent_quota(size, self.spot).is_none();
-        let on_offer = catalog.members(catalog.listed.as_ref().unwrap_or(&catalog.all));
-        on_offer.filter(|size| is_alike(size) && has_room(size)).map(|size| &size.name).collect()
+        let current = catalog.current(catalog.listed.as_ref().unwrap_or(&catalog.all));
+        current
+            .ones()
+            .map(|size| &catalog.sizes[size])
+            .filter(|size| is_alike(size) && has_room(size))
+            .map(|size| &size.name)
+            .collect()
     }
 }
 

@@ -13,6 +13,7 @@ use crate::engine::causes::room::TooLarge;
 use crate::engine::causes::sizes::{NoSizeMatches, SizeGap, TooFewValues};
 use crate::engine::causes::supply::Shortage;
 use crate::engine::causes::topology::RuleUnmet;
+use crate::engine::packing::limit_needed;
 use crate::engine::pod::topology::RuleKind;
 use crate::engine::pod::volumes::VolumeFault;
 use crate::engine::scene::Scene;
@@ -40,7 +41,7 @@ pub(super) fn edits_for(cause: &Cause, at: &Scene) -> Vec<Edit> {
         Cause::NoSizeMatches(sizes) => for_sizes(sizes, at),
         Cause::TooFewValues(too_few) => for_min_values(too_few, at),
         Cause::LimitReached(limit) => Vec::from_iter(
-            limit.needed(at).map(|to| PoolEdit::RaiseLimit { resource: limit.resource.clone(), to }.into()),
+            limit_needed(at, limit).map(|to| PoolEdit::RaiseLimit { resource: limit.resource.clone(), to }.into()),
         ),
         Cause::PoolSkipped(fault) if fault.lies_in_class() => other_classes(at),
         Cause::Crowded(crowded) | Cause::AtMaxCount(AtMaxCount { crowded: Some(crowded), .. }) => {
@@ -268,7 +269,7 @@ fn one_more_size(at: &Scene) -> Option<Edit> {
         pool.requirements.iter().filter_map(|(key, allowed)| Some((key, catalog.matching(key, allowed)?))).collect();
     let keys_to_widen =
         |size: usize| allowed_by_key.iter().filter(move |(_, allowed)| !allowed[size]).map(|(key, _)| *key);
-    let best = candidates.ones().min_by_key(|size| {
+    let best = catalog.likely_sold(&candidates).ones().min_by_key(|size| {
         let appeal = at.cloud().appeal(&catalog.sizes[*size]);
         // Another architecture would need other images.
         let is_exotic = appeal.is_exotic || keys_to_widen(*size).any(|key| *key == keys::ARCH);

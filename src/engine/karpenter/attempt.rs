@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::sizing::choose_sizes;
+use super::sizing::{Planned, choose_sizes};
 use crate::engine::causes::Cause;
 use crate::engine::causes::labels::{Conflict, Pinned, Undefined, Untolerated};
 use crate::engine::causes::topology::RuleUnmet;
@@ -29,6 +29,8 @@ pub struct Attempt<'a> {
     pub count: usize,
     /// A pool whose labels keep it off this list needs no look at its sizes.
     pub shortlist: &'a Shortlist,
+    /// The claim that the pod would join, in a batch. Limits and rules by hostname are then the caller's to check.
+    pub onto: Option<&'a Planned>,
 }
 
 pub struct Tried {
@@ -36,6 +38,8 @@ pub struct Tried {
     pub choices: Vec<Choice>,
     /// It was too far off for its sizes to be looked at.
     pub is_partial: bool,
+    /// What the claim that it joins would then require, with the first of `choices`.
+    pub changed: Option<Requirements>,
 }
 
 impl Tried {
@@ -51,7 +55,7 @@ impl Tried {
 
 impl Attempt<'_> {
     pub fn on(&self, pool: &NodePoolModel) -> Tried {
-        let mut narrowed = Narrowed::new(pool);
+        let mut narrowed = Narrowed { pool, changed: self.onto.map(|claim| claim.changed.clone()).unwrap_or_default() };
         let mut blockers: Vec<Cause> = self.untolerated(pool).collect();
         blockers
             .extend(self.requirements.iter().filter_map(|(key, wanted)| narrow_or_block(&mut narrowed, key, wanted)));
@@ -59,7 +63,7 @@ impl Attempt<'_> {
         if blockers.iter().any(Cause::is_about_labels)
             && self.shortlist.is_closed_to(self.demand, pool.taints(), &blockers)
         {
-            return Tried { blockers, choices: Vec::new(), is_partial: true };
+            return Tried { blockers, choices: Vec::new(), is_partial: true, changed: None };
         }
 
         let mut tried = self.beside_volumes(&narrowed);
@@ -116,7 +120,8 @@ impl Attempt<'_> {
         let mut narrowed = Cow::Borrowed(before);
         for (position, rule) in self.demand.topology.rules.iter().enumerate() {
             let is_given_up = rule.preference.is_some() && !self.soft_rules.contains(&position);
-            if is_given_up || before.leaves_to_unknown_cloud(&rule.canonical_key) {
+            let is_callers = self.onto.is_some() && rule.key == keys::HOSTNAME;
+            if is_given_up || is_callers || before.leaves_to_unknown_cloud(&rule.canonical_key) {
                 continue;
             }
             let by_pod = self.demand.terms[self.term].get(&rule.key);
@@ -129,8 +134,9 @@ impl Attempt<'_> {
             }
         }
 
-        let choice = choose_sizes(self.world, self.demand, self.requirements, &narrowed, &mut blockers);
-        Tried { choices: choice.filter(|_| blockers.is_empty()).into_iter().collect(), blockers, is_partial: false }
+        let choice = choose_sizes(self.world, self.demand, self.requirements, &narrowed, self.onto, &mut blockers);
+        let choices = choice.filter(|_| blockers.is_empty()).into_iter().collect();
+        Tried { choices, blockers, is_partial: false, changed: self.onto.map(|_| narrowed.into_owned().changed) }
     }
 }
 

@@ -1,13 +1,11 @@
 //! Karpenter's whole decision for one pod: validation, then relaxation over the pools in order.
 
-use std::cmp::Reverse;
-
 use super::attempt::{Attempt, Tried};
+use super::relaxation::{stages, with_first_preference};
 use super::shortage::shortage_of;
 use crate::engine::causes::Cause;
 use crate::engine::causes::pod::{PreferenceMisleads, Refused};
 use crate::engine::pod::demand::Demand;
-use crate::engine::pod::topology::RuleKind;
 use crate::engine::pool_fit::PoolFit;
 use crate::engine::ranking::{Distance, Shortlist};
 use crate::engine::scene::PoolId;
@@ -72,10 +70,6 @@ fn refusal(world: &World, demand: &Demand) -> Option<Cause> {
     Refused::by_validation(cloud, demand.spec()).map(Cause::from)
 }
 
-fn with_first_preference(term: &Requirements, preferences: &[Requirements]) -> Requirements {
-    preferences.iter().take(1).fold(term.clone(), Requirements::with)
-}
-
 fn has_something_to_relax(world: &World, demand: &Demand) -> bool {
     demand.terms.len() > 1
         || !demand.preferences.is_empty()
@@ -97,6 +91,7 @@ fn fit_without_preferences(world: &World, demand: &Demand, position: usize, shor
             tolerates_preferences: true,
             count: term,
             shortlist,
+            onto: None,
         };
         let mut tried = by_either_count(&attempt, pool);
         if tried.blockers.is_empty() {
@@ -128,39 +123,10 @@ fn by_either_count(attempt: &Attempt, pool: &NodePoolModel) -> Tried {
     if first.blockers.is_empty() && !comes_last { first } else { Attempt { count: terms, ..*attempt }.on(pool) }
 }
 
-/// Karpenter treats preferences as rules and gives up one thing at a time. Returns the first pool that works.
+/// Returns the first pool that works.
 fn relax(world: &World, demand: &Demand, fits: &[PoolFit]) -> Option<(usize, Tried)> {
-    let rules = &demand.topology.rules;
-    let is_spread = |rule: &usize| matches!(rules[*rule].kind, RuleKind::Spread { .. });
-    let mut soft_rules: Vec<usize> = (0..rules.len()).filter(|rule| rules[*rule].preference.is_some()).collect();
-    soft_rules.sort_by_key(|rule| {
-        (is_spread(rule), rules[*rule].kind == RuleKind::AntiAffinity, Reverse(rules[*rule].preference))
-    });
-
-    let (mut term, mut tolerates_preferences) = (0, false);
-    let (mut preferences, mut soft_rules) = (&demand.preferences[..], &soft_rules[..]);
-    loop {
-        let requirements = &with_first_preference(&demand.terms[term], preferences);
-        let shortlist = &Shortlist::default();
-        let count = term + usize::from(tolerates_preferences);
-        let attempt =
-            Attempt { world, demand, term, requirements, soft_rules, tolerates_preferences, count, shortlist };
-        if let Some(found) = first_that_works(&attempt, fits) {
-            return Some(found);
-        }
-
-        if term + 1 < demand.terms.len() {
-            term += 1;
-        } else if soft_rules.first().is_some_and(|first| !is_spread(first) || preferences.is_empty()) {
-            soft_rules = &soft_rules[1..];
-        } else if !preferences.is_empty() {
-            preferences = &preferences[1..];
-        } else if !tolerates_preferences {
-            tolerates_preferences = true;
-        } else {
-            return None;
-        }
-    }
+    let shortlist = Shortlist::default();
+    stages(demand).find_map(|stage| first_that_works(&stage.attempt(world, demand, &shortlist), fits))
 }
 
 fn first_that_works(attempt: &Attempt, fits: &[PoolFit]) -> Option<(usize, Tried)> {

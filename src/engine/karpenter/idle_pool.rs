@@ -53,7 +53,7 @@ pub fn follow_pool(world: &World, pool: &NodePoolModel, fit: &PoolFit, history: 
         return KarpenterRefuses(refusal).into();
     }
     if finds_nothing {
-        let example = fit.choices.first().and_then(|choice| world.catalog.members(&choice.sizes).next());
+        let example = fit.choices.first().and_then(|choice| world.catalog.example(&choice.sizes));
         return Shortage::NothingOnOffer(NothingOnOffer {
             example: example.map(|size| size.name.clone()),
             is_pool_emptied,

@@ -21,12 +21,12 @@ pub fn shortage_of(world: &World, pool: &NodePoolModel, choices: &[Choice]) -> O
     }
 
     let is_spot_only = |choice: &Choice| catalog.offerings_in(choice.offerings).all(|(_, offering)| offering.spot);
-    let Some(smallest) = Supply::offered(catalog, choices).minimum() else {
+    let Some(smallest) = catalog.example(&Supply::offered(catalog, choices)) else {
         let (sizes, zones) = (catalog.members(&first.sizes), catalog.zones_of(first.offerings));
         return Some(Shortage::NotOffered(NotOffered::new(cloud, sizes, zones, is_spot_only(first))).into());
     };
     if supply.affordable(catalog, choices).is_clear() {
-        let spent = QuotaSpent::find(cloud, &catalog.sizes[smallest], choices.iter().all(is_spot_only))?;
+        let spent = QuotaSpent::find(cloud, smallest, choices.iter().all(is_spot_only))?;
         return Some(Shortage::Quota(spent).into());
     }
 

@@ -14,7 +14,16 @@ use crate::engine::world::World;
 use crate::engine::world::narrowed::Narrowed;
 use crate::engine::world::node_pool::{Choice, NodePoolModel};
 use crate::name::Name;
-use crate::scheduling::{Requirement, Requirements, keys};
+use crate::scheduling::{Requirement, Requirements, Resources, keys};
+
+/// A claim as Karpenter has it while it plans a batch.
+#[derive(Clone)]
+pub struct Planned {
+    /// As in `Narrowed`.
+    pub changed: Requirements,
+    pub sizes: SizeSet,
+    pub requests: Resources,
+}
 
 /// Adds to `blockers`, and returns what is left if nothing removed it all. `wanted` is the pod's own part of `narrowed`.
 pub(super) fn choose_sizes(
@@ -22,6 +31,7 @@ pub(super) fn choose_sizes(
     demand: &Demand,
     wanted: &Requirements,
     narrowed: &Narrowed,
+    onto: Option<&Planned>,
     blockers: &mut Vec<Cause>,
 ) -> Option<Choice> {
     let (catalog, pool) = (&world.catalog, narrowed.pool);
@@ -32,7 +42,8 @@ pub(super) fn choose_sizes(
     let before = blockers.len();
 
     let offerings = pool.offerings & catalog.offerings_meeting(&narrowed.changed);
-    let mut sizes = pool.sizes_meeting(catalog, &narrowed.changed, pool.sizes.clone());
+    let mut sizes =
+        pool.sizes_meeting(catalog, &narrowed.changed, onto.map_or(&pool.sizes, |claim| &claim.sizes).clone());
     if offerings == 0 || sizes.is_clear() {
         blockers.push(label_mismatch(world, demand, wanted, narrowed, offerings == 0));
     }
@@ -45,6 +56,11 @@ pub(super) fn choose_sizes(
         blockers.extend(keep_ports_free(demand, pool, &mut sizes).map(Cause::from));
     }
 
+    if let Some(claim) = onto {
+        let mut requests = claim.requests.clone();
+        requests.add(&demand.requests);
+        return Some(Choice { sizes: pool.sizes_holding(catalog, &requests, &sizes), offerings });
+    }
     let roomy = pool.sizes_holding(catalog, &demand.requests, &sizes);
     if !roomy.is_clear() {
         sizes = roomy;
@@ -71,6 +87,9 @@ pub(super) fn choose_sizes(
     }
 
     sizes.intersect_with(&pool.within_limits);
+    if blockers.len() == before {
+        blockers.extend(TooFewValues::among_cheapest(world, narrowed, &sizes).map(Cause::from));
+    }
     (blockers.len() == before).then_some(Choice { sizes, offerings })
 }
 

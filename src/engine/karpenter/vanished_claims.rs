@@ -69,7 +69,7 @@ pub fn behind_vanished_claims(
     if finds_no_size && let Some(overlay) = OverlayFails::not_at_launch(at) {
         return Some((overlay.into(), pool));
     }
-    let example = fit.choices.first().and_then(|choice| catalog.members(&choice.sizes).next());
+    let example = fit.choices.first().and_then(|choice| catalog.example(&choice.sizes));
     let nothing = NothingOnOffer { example: example.map(|size| size.name.clone()), is_pool_emptied: false };
     (!empty_handed.is_empty()).then(|| (Shortage::NothingOnOffer(nothing).into(), pool))
 }

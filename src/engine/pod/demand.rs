@@ -4,15 +4,16 @@ use std::cmp::Reverse;
 use std::rc::Rc;
 
 use super::shape::Shape;
-use super::topology::{Rule, RuleKind, Topology};
+use super::topology::Topology;
 use super::volumes::Volumes;
 use crate::cloud::Catalog;
 use crate::engine::world::World;
 use crate::engine::world::holds::Hold;
 use crate::name::Name;
 use crate::objects::{HostPort, PodSpec};
-use crate::scheduling::{Labels, Quantity, Requirement, Requirements, Resources, keys};
+use crate::scheduling::{Labels, Requirement, Requirements, Resources, keys};
 
+#[derive(Clone)]
 pub struct Demand {
     pub shape: Rc<Shape>,
     pub requests: Resources,
@@ -76,18 +77,6 @@ impl Demand {
         self.insists_on(|key| key == keys::HOSTNAME).is_some()
             || (!terms.is_empty() && terms.iter().all(|term| !term.match_fields.is_empty()))
             || self.volumes.needs.iter().any(|need| need.is_local())
-    }
-
-    /// How many replicas share a node that has this much free of each resource.
-    pub fn replicas_per_node(&self, room: impl Fn(&str) -> Quantity) -> usize {
-        let avoids_itself =
-            |rule: &Rule| rule.kind == RuleKind::AntiAffinity && rule.selects_self && rule.key == keys::HOSTNAME;
-        let most = if !self.ports.is_empty() || self.topology.hard_rules().any(avoids_itself) { 1 } else { usize::MAX };
-        self.requests.iter().map(|(resource, need)| room(resource).times_holding(need)).fold(most, usize::min)
-    }
-
-    pub fn nodes_needed(&self, room: impl Fn(&str) -> Quantity) -> usize {
-        self.shape.replicas.div_ceil(self.replicas_per_node(room).max(1))
     }
 
     /// The zones that the pod's own terms allow.

@@ -4,6 +4,7 @@ mod census;
 pub mod demand;
 pub mod history;
 pub mod provisioning;
+pub mod recount;
 pub mod scaling;
 pub mod shape;
 pub mod topology;

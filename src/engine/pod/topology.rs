@@ -32,6 +32,7 @@ pub enum RuleKind {
     Repelled,
 }
 
+#[derive(Clone)]
 pub struct Rule {
     pub kind: RuleKind,
     pub key: Name,
@@ -49,31 +50,31 @@ pub struct Rule {
     pub floor: u32,
     /// Karpenter's counts for each OR-ed term, with the empty domains that its pools could reach. One more follows
     /// where tolerating `PreferNoSchedule`, which Karpenter does last, makes it count anew.
-    karpenter_counts: Vec<BTreeMap<Name, u32>>,
+    pub(super) karpenter_counts: Vec<BTreeMap<Name, u32>>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Topology {
     pub rules: Vec<Rule>,
     /// No pod matches the affinity terms and this one matches them all, so it may start the group anywhere.
-    starts_group: bool,
+    pub(super) starts_group: bool,
     /// Other pods repel this one by more keys than are evaluated.
     pub is_cut: bool,
 }
 
-fn matches(selector: &Option<LabelSelector>, labels: &Labels) -> bool {
+pub(super) fn matches(selector: &Option<LabelSelector>, labels: &Labels) -> bool {
     selector.as_ref().is_some_and(|selector| selector.matches(labels))
 }
 
 /// A term with its namespaces and `matchLabelKeys` resolved against the pod that owns it.
-struct Term<'a> {
+pub(super) struct Term<'a> {
     term: &'a PodAffinityTerm,
     owner_namespace: &'a Name,
     selector: Option<LabelSelector>,
 }
 
 impl<'a> Term<'a> {
-    fn new(term: &'a PodAffinityTerm, owner_namespace: &'a Name, owner_labels: &Labels) -> Self {
+    pub fn new(term: &'a PodAffinityTerm, owner_namespace: &'a Name, owner_labels: &Labels) -> Self {
         let mut selector = term.label_selector.clone();
         if let Some(selector) = &mut selector {
             selector.refine(&term.match_label_keys, Operator::In, owner_labels);
@@ -94,7 +95,7 @@ impl<'a> Term<'a> {
         }
     }
 
-    fn selects(&self, world: &World, namespace: &Name, labels: &Labels) -> bool {
+    pub fn selects(&self, world: &World, namespace: &Name, labels: &Labels) -> bool {
         matches(&self.selector, labels) && Self::covers(self.term, self.owner_namespace, world, namespace)
     }
 
@@ -108,7 +109,7 @@ impl<'a> Term<'a> {
     }
 }
 
-fn is_hard(constraint: &SpreadConstraint) -> bool {
+pub(super) fn is_hard(constraint: &SpreadConstraint) -> bool {
     constraint.when_unsatisfiable != "ScheduleAnyway"
 }
 
@@ -138,7 +139,7 @@ impl Suitability {
 }
 
 /// Karpenter's domains: those counted, and those of each usable NodePool that the rule's owners tolerate.
-fn karpenter_domains<'a>(
+pub(super) fn karpenter_domains<'a>(
     world: &World,
     owners: &[&[Toleration]],
     rule: &Rule,
@@ -276,7 +277,7 @@ impl Topology {
 }
 
 impl Rule {
-    fn blank(kind: RuleKind, key: &Name, position: usize) -> Self {
+    pub(super) fn blank(kind: RuleKind, key: &Name, position: usize) -> Self {
         let (counts, karpenter_counts) = Default::default();
         Self {
             kind,

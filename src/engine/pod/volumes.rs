@@ -80,6 +80,7 @@ impl ClaimFault {
     }
 }
 
+#[derive(Clone)]
 pub struct Volumes {
     /// What stops the pod on every node.
     pub fault: Option<VolumeFault>,
@@ -117,6 +118,13 @@ impl Volumes {
         }
         volumes.combine(terms);
         volumes
+    }
+
+    /// Adds the claims that are made with each pod. One that would be of no use is left to the diagnosis of that pod.
+    pub fn expect(&mut self, cluster: &Cluster, claims: &[VolumeClaim], terms: &[Requirements]) {
+        self.needs.extend(claims.iter().filter_map(|claim| needs_of(cluster, claim).ok()).flatten());
+        self.alternatives = vec![Requirements::default()];
+        self.combine(terms);
     }
 
     fn combine(&mut self, terms: &[Requirements]) {

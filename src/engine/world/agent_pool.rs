@@ -13,6 +13,9 @@ use crate::name::Name;
 use crate::objects::Node;
 use crate::scheduling::{Quantity, Taint, keys};
 
+/// AKS's limit on the nodes of one agent pool.
+pub const MOST_PER_POOL: u32 = 1000;
+
 /// A VirtualMachines pool is one of these for each of its sizes, all of the same name.
 #[derive(Default)]
 pub struct AgentPool<'c> {
@@ -47,7 +50,10 @@ pub struct AgentPool<'c> {
 impl<'c> AgentPool<'c> {
     pub fn all(cluster: &'c Cluster, cloud: &dyn Cloud, catalog: &Catalog, nodes: &[NodeView<'c>]) -> Vec<Self> {
         let mut pools: BTreeMap<&str, Self> = BTreeMap::new();
-        for (position, view) in nodes.iter().enumerate().filter(|(_, view)| view.node.node_pool().is_none()) {
+        let is_lost = |view: &NodeView| cluster.lost_zone.as_ref().is_some_and(|lost| *lost == view.zone);
+        for (position, view) in
+            nodes.iter().enumerate().filter(|(_, view)| view.node.node_pool().is_none() && !is_lost(view))
+        {
             let pool =
                 pools.entry(view.pool).or_insert_with(|| Self { scale_set: view.node.scale_set(), ..Self::default() });
             pool.nodes.push(position);

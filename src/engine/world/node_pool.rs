@@ -15,7 +15,7 @@ use crate::cluster::{Cluster, Load};
 use crate::name::Name;
 use crate::objects::{ClassRef, NodeClass, NodeOverlay, NodePool};
 use crate::scheduling::{
-    Expression, Labels, Quantity, Requirement, Requirements, ResourceList, Resources, Taint, keys,
+    Expression, Labels, Operator, Quantity, Requirement, Requirements, ResourceList, Resources, Taint, keys,
 };
 
 /// Any of these sizes, bought in any of these ways, would hold a pod.
@@ -113,7 +113,18 @@ impl NodePoolModel {
             let too_large = model.over_limit(catalog, resource);
             model.within_limits.difference_with(&too_large);
         }
+        if let Some(zone) = &inputs.cluster.lost_zone {
+            model.lose_zone(catalog, zone);
+        }
         model
+    }
+
+    /// Karpenter gets no node there, and still counts the zone for spread.
+    fn lose_zone(&mut self, catalog: &Catalog, zone: &Name) {
+        self.zone_domains = OnceCell::from(self.domains(catalog, keys::ZONE));
+        let elsewhere = Expression { operator: Operator::NotIn, ..Expression::one_of(keys::ZONE, [zone.clone()]) };
+        self.requirements.add_expression(&elsewhere);
+        self.offerings = catalog.offerings_meeting(&self.requirements);
     }
 
     pub fn class_ref(&self) -> &ClassRef {
@@ -130,6 +141,10 @@ impl NodePoolModel {
 
     pub fn taints(&self) -> &[Taint] {
         &self.pool.spec.template.spec.taints
+    }
+
+    pub fn has_min_values(&self) -> bool {
+        self.requirements.iter().any(|(_, requirement)| requirement.min_values.is_some())
     }
 
     /// Whether nodes get this label without the pool defining it.
@@ -219,7 +234,11 @@ impl NodePoolModel {
 
     /// The sizes of which one more node would pass this limit.
     pub fn over_limit<'a>(&self, catalog: &'a Catalog, resource: &str) -> Cow<'a, SizeSet> {
-        let left = self.left_of_limit(resource);
+        self.costing_over(catalog, resource, self.left_of_limit(resource))
+    }
+
+    /// The same, with this much of the limit left.
+    pub fn costing_over<'a>(&self, catalog: &'a Catalog, resource: &str, left: Quantity) -> Cow<'a, SizeSet> {
         if left < Quantity::ZERO || (resource == "nodes" && left == Quantity::ZERO) {
             return Cow::Borrowed(&catalog.all);
         }

@@ -77,10 +77,13 @@ impl<'c> Supply<'c> {
     pub fn available(&self, catalog: &Catalog, pool: &str, choices: &[Choice]) -> SizeSet {
         Self::remaining(catalog, choices, |bit, sizes| {
             self.remove_over_quota(catalog, bit, sizes);
-            self.avoided(pool)
-                .filter(|mark| mark.offerings >> bit & 1 == 1)
-                .for_each(|mark| sizes.difference_with(&mark.sizes));
+            self.remove_avoided(pool, bit, sizes);
         })
+    }
+
+    pub fn remove_avoided(&self, pool: &str, bit: usize, sizes: &mut SizeSet) {
+        let marks = self.avoided(pool).filter(|mark| mark.offerings >> bit & 1 == 1);
+        marks.for_each(|mark| sizes.difference_with(&mark.sizes));
     }
 
     /// The sizes that are sold in one of the chosen ways.

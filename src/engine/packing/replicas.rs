@@ -1,0 +1,144 @@
+//! The pods that a workload lacks, as batches of like pods.
+
+use std::rc::Rc;
+
+use internment::ArcIntern;
+use jiff::Timestamp;
+
+use crate::cluster::{Cluster, Footprint, PendingPod, WorkloadId};
+use crate::engine::pod::shape::Shape;
+use crate::engine::world::World;
+use crate::name::Name;
+use crate::objects::{
+    ClaimSource, Condition, Key, Kind, Meta, Node, Owner, Pod, PodSpec, Volume, VolumeClaim, Workload,
+};
+
+/// As many pods as Kubernetes supports in a cluster.
+pub const MOST_REPLICAS: usize = 150_000;
+
+/// The replicas of a StatefulSet whose claims are looked up. Each has a shape of its own.
+const MOST_ORDINALS: usize = 1000;
+
+/// Like pods that have yet to be made.
+pub struct Template {
+    /// One of them, as if the scheduler had just turned it down.
+    pub pod: PendingPod,
+    pub count: usize,
+    /// The claims that are made with each pod, where it goes.
+    new_claims: Vec<VolumeClaim>,
+}
+
+#[derive(Clone)]
+pub struct Batch {
+    pub shape: Rc<Shape>,
+    pub count: usize,
+    pub new_claims: Vec<VolumeClaim>,
+    /// Nodes that look free, and on which the scheduler has refused these pods.
+    pub passed_over: Vec<usize>,
+}
+
+pub struct Replicas {
+    pub workload: WorkloadId,
+    pub wanted: usize,
+    /// The node of each pod that it has.
+    pub running: Vec<Name>,
+    /// The last has no claims of its own yet. It and the first may have a count of zero.
+    pub missing: Vec<Template>,
+}
+
+impl Template {
+    pub fn new(cluster: &Cluster, metadata: Meta, mut spec: PodSpec, count: usize, now: Timestamp) -> Self {
+        let is_made = |claim: Name| cluster.volume_claims.contains_key(&Key::new(&metadata.namespace, &claim));
+        let is_to_come =
+            |volume: &mut Volume| volume.ephemeral.is_some() && !volume.claim_name(&metadata.name).is_some_and(is_made);
+        let to_come = spec.volumes.extract_if(.., is_to_come).filter_map(|volume| volume.ephemeral);
+        let new_claims = to_come.map(|source| source.volume_claim_template).collect();
+
+        let mut pod = Pod { metadata, spec: ArcIntern::new(spec), ..Pod::default() };
+        pod.status.conditions.push(Condition {
+            kind: "PodScheduled".into(),
+            status: "False".into(),
+            reason: "Unschedulable".into(),
+            last_transition_time: Some(now),
+            ..Condition::default()
+        });
+        Self { pod: PendingPod { pod, ungated_at: None }, count, new_claims }
+    }
+
+    pub fn batch(&self, world: &World) -> Batch {
+        let shape = Rc::new(Shape::of(world, &self.pod.pod));
+        Batch { shape, count: self.count, new_claims: self.new_claims.clone(), passed_over: Vec::new() }
+    }
+}
+
+impl Replicas {
+    /// The workloads that make pods of their own accord.
+    pub fn workloads(cluster: &Cluster) -> impl Iterator<Item = (WorkloadId, &Workload)> {
+        let is_top = |workload: &Workload| workload.metadata.owner().is_none_or(|owner| owner.kind != "CronJob");
+        cluster.workloads.iter().filter_map(move |((kind, key), workload)| {
+            let id = WorkloadId { namespace: key.namespace.clone(), kind: kind.name().into(), name: key.name.clone() };
+            (*kind != Kind::DaemonSet && is_top(workload) && !workload.is_over()).then_some((id, &**workload))
+        })
+    }
+
+    /// Pods on nodes that are not `up` have to be made again.
+    pub fn of(
+        cluster: &Cluster,
+        (id, workload): (WorkloadId, &Workload),
+        wanted: usize,
+        up: impl Fn(&Node) -> bool,
+        now: Timestamp,
+    ) -> Self {
+        let own = cluster.placed.in_namespace(&id.namespace);
+        let own = own.filter(|(pod, _)| !pod.terminating && workload.spec.selects(&pod.labels));
+        let running: Vec<(&Footprint, &Name)> = own
+            .flat_map(|(pod, nodes)| nodes.iter().map(move |node| (pod, node)))
+            .filter(|(_, node)| cluster.nodes.get(*node).is_some_and(|known| up(&known.node)))
+            .collect();
+
+        let (template, claim_templates) = (workload.spec.pod_template(), &workload.spec.volume_claim_templates);
+        let like_pods = |name: &str, claims: Vec<Name>, count: usize| {
+            let owner = Owner { kind: id.kind.clone(), name: id.name.clone(), controller: true, ..Owner::default() };
+            let metadata = Meta {
+                name: name.into(),
+                namespace: id.namespace.clone(),
+                labels: ArcIntern::new(template.metadata.labels.clone()),
+                owner_references: vec![owner],
+                ..Meta::default()
+            };
+            let mut spec = (*template.spec).clone();
+            let mount =
+                |claim_name| Volume { persistent_volume_claim: Some(ClaimSource { claim_name }), ..Volume::default() };
+            spec.volumes.extend(claims.into_iter().map(mount));
+            Template::new(cluster, metadata, spec, count, now)
+        };
+
+        // A StatefulSet's replica that has claims already must go where they are.
+        let mounted: foldhash::HashSet<&Name> = running.iter().flat_map(|(pod, _)| &pod.volume_claims).collect();
+        let mut lacking = wanted.saturating_sub(running.len());
+        let with_claims = |ordinal: usize| {
+            let name = format!("{}-{ordinal}", id.name);
+            let claims = claim_templates.iter().map(|claim| Name::from(format!("{}-{name}", claim.metadata.name)));
+            let exists = |claim: &Name| cluster.volume_claims.contains_key(&Key::new(&id.namespace, claim));
+            let claims: Vec<Name> = claims.filter(exists).collect();
+            let count = usize::from(!mounted.contains(claims.first()?)).min(lacking);
+            lacking -= count;
+            (count > 0 || ordinal == 0).then(|| like_pods(&name, claims, count))
+        };
+        let ordinals = if claim_templates.is_empty() { 0 } else { wanted.min(MOST_ORDINALS) };
+        let mut missing: Vec<Template> = (0..ordinals).filter_map(with_claims).collect();
+
+        let mut rest = like_pods(&id.name, Vec::new(), lacking);
+        rest.new_claims.extend(claim_templates.iter().cloned());
+        missing.push(rest);
+        Self { running: running.into_iter().map(|(_, node)| node.clone()).collect(), missing, wanted, workload: id }
+    }
+
+    pub fn lacking(&self) -> usize {
+        self.missing.iter().map(|template| template.count).sum()
+    }
+
+    pub fn batches(&self, world: &World) -> Vec<Batch> {
+        self.missing.iter().filter(|template| template.count > 0).map(|template| template.batch(world)).collect()
+    }
+}
