@@ -26,8 +26,10 @@ impl Wording for RuleUnmet {
             domains.iter().map(|domain| if is_zonal && *domain == keys::NO_ZONE { "0 (no zone)" } else { domain }),
         );
         let others = rule.selector.as_ref().map_or_else(|| "no selector".to_owned(), ToString::to_string);
+        let is_down = at.world.cluster.lost_zone.as_ref().is_some_and(|lost| domains == [lost.as_str()]);
         let out_of_reach = match at.demand.volumes.needs.iter().find_map(VolumeNeed::zones).filter(|_| is_zonal) {
             Some(zones) => format!("but the pod's disk is in {}", either_zone(&zones)),
+            None if is_down => "which is down and still counts".to_owned(),
             None => format!("which {pool} does not reach"),
         };
 

@@ -46,15 +46,19 @@ func noSchedule(key, value string) corev1.Taint {
 }
 
 func (d dice) world(sizes map[string]size) world {
-	w := world{cloud: newAzure(sizes, 0)}
 	system := pool{Name: "system", System: true, Zones: d.zones(), Scales: []scale{{Size: "Standard_D4s_v5", Count: 1 + d.IntN(3)}}}
 	if d.chance(75) {
 		system.Taints = []corev1.Taint{noSchedule("CriticalAddonsOnly", "true")}
 	}
-	w.pools = []pool{system}
+	pools := []pool{system}
 	for _, name := range []string{"apps", "batch", "data", "extra"}[:pick(d, 1, 2, 3, 3, 4, 4)] {
-		w.pools = append(w.pools, d.pool(name))
+		pools = append(pools, d.pool(name))
 	}
+	return d.worldOf(sizes, pools, true)
+}
+
+func (d dice) worldOf(sizes map[string]size, pools []pool, hasMishaps bool) world {
+	w := world{cloud: newAzure(sizes, 0), pools: pools}
 	for _, p := range w.pools {
 		w.cloud.apply(p)
 	}
@@ -71,7 +75,9 @@ func (d dice) world(sizes map[string]size) world {
 			for _, pod := range append(daemons, d.tenant(node, daemons)) {
 				w.objects = append(w.objects, pod)
 			}
-			d.mishap(node, g.pool)
+			if hasMishaps {
+				d.mishap(node, g.pool)
+			}
 			w.nodes, w.objects = append(w.nodes, node), append(w.objects, node)
 		}
 	}

@@ -2,6 +2,7 @@
 //
 //	rig serve         runs it against --kubeconfig, and takes pools and faults on standard input
 //	rig differential  compares it with provdiag on random clusters
+//	rig schedule      binds pods by kube-scheduler's filters, for the Karpenter rig
 //
 // The decisions, the backoff, the status and the events are upstream's. The loop that calls them is ours.
 package main
@@ -20,6 +21,7 @@ type settings struct {
 	out        string
 	seed       uint64
 	pods       int
+	batches    int
 	timing
 }
 
@@ -30,7 +32,7 @@ type timing struct {
 
 func main() {
 	if len(os.Args) < 2 {
-		fmt.Fprintln(os.Stderr, "usage: rig serve|differential --sizes FILE [options]")
+		fmt.Fprintln(os.Stderr, "usage: rig serve|differential|schedule --sizes FILE [options]")
 		os.Exit(2)
 	}
 	var s settings
@@ -41,6 +43,7 @@ func main() {
 	flags.StringVar(&s.out, "out", "disagreements", "the folder that gets each disagreement as a small case")
 	flags.Uint64Var(&s.seed, "seed", 1, "seeds the generator")
 	flags.IntVar(&s.pods, "pods", 500, "how many pods to judge")
+	flags.IntVar(&s.batches, "batches", 0, "how many batches of pods to judge, in place of single pods")
 	flags.DurationVar(&s.scan, "scan-interval", 250*time.Millisecond, "the pause between two steps")
 	flags.DurationVar(&s.boot, "boot-time", time.Second, "how long a VM takes to join, or to fail")
 	flags.DurationVar(&s.provision, "max-node-provision-time", 15*time.Minute, "when a scale-up times out")
@@ -51,7 +54,12 @@ func main() {
 	case "serve":
 		serve(s)
 	case "differential":
+		if s.batches > 0 {
+			os.Exit(compareBatches(s))
+		}
 		os.Exit(differential(s))
+	case "schedule":
+		lendScheduler(s)
 	default:
 		must(fmt.Errorf("unknown command %q", os.Args[1]))
 	}

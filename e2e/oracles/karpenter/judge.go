@@ -56,8 +56,16 @@ func (e *emptied) Publish(published ...events.Event) {
 	}
 }
 
-// session returns a function that judges each pod alone, as if it were the only one pending in this cluster.
-func (j *judge) session(objects []client.Object) func(*corev1.Pod) ruling {
+// session is Karpenter on one cluster.
+type session struct {
+	kube        client.Client
+	cluster     *state.Cluster
+	provisioner *provisioning.Provisioner
+	pools       []*karpv1.NodePool
+	dropped     *emptied
+}
+
+func (j *judge) open(objects []client.Object) session {
 	// The provider would keep every earlier cluster's sizes.
 	j.azure.InstanceTypeCache.Flush()
 	builder := fakeclient.NewClientBuilder().WithObjectTracker(clienttesting.NewObjectTracker(scheme.Scheme, scheme.Codecs.UniversalDecoder()))
@@ -90,8 +98,13 @@ func (j *judge) session(objects []client.Object) func(*corev1.Pod) ruling {
 			must(cluster.UpdatePod(j.ctx, typed))
 		}
 	}
-	provisioner := provisioning.NewProvisioner(kube, dropped, provider, cluster, clock.RealClock{}, nil)
+	return session{kube, cluster, provisioning.NewProvisioner(kube, dropped, provider, cluster, clock.RealClock{}, nil), pools, dropped}
+}
 
+// session returns a function that judges each pod alone, as if it were the only one pending in this cluster.
+func (j *judge) session(objects []client.Object) func(*corev1.Pod) ruling {
+	s := j.open(objects)
+	cluster, provisioner, pools, dropped := s.cluster, s.provisioner, s.pools, s.dropped
 	return func(pod *corev1.Pod) ruling {
 		pods := []*corev1.Pod{pod.DeepCopy()}
 		if err := provisioner.Validate(j.ctx, pods[0]); err != nil {

@@ -14,12 +14,14 @@ import (
 )
 
 type settings struct {
-	sizes    string
-	provdiag string
-	out      string
-	seed     uint64
-	pods     int
-	machines bool
+	sizes     string
+	provdiag  string
+	out       string
+	seed      uint64
+	pods      int
+	batches   int
+	scheduler string
+	machines  bool
 }
 
 func main() {
@@ -34,6 +36,8 @@ func main() {
 	flags.StringVar(&s.out, "out", "disagreements", "the folder that gets each disagreement as a small case")
 	flags.Uint64Var(&s.seed, "seed", 1, "seeds the generator")
 	flags.IntVar(&s.pods, "pods", 500, "how many pods to judge")
+	flags.IntVar(&s.batches, "batches", 0, "how many batches of pods to judge, in place of single pods")
+	flags.StringVar(&s.scheduler, "scheduler", "", "the autoscaler's rig, which batches need")
 	flags.BoolVar(&s.machines, "machines", false, "provision through the AKS machine API instead of VMs")
 	must(flags.Parse(os.Args[2:]))
 	command := os.Args[1]
@@ -45,6 +49,9 @@ func main() {
 	case "serve":
 		serve(s)
 	case "differential":
+		if s.batches > 0 {
+			os.Exit(compareBatches(s))
+		}
 		os.Exit(differential(s))
 	case "fixes":
 		os.Exit(fixes(s))

@@ -26,11 +26,17 @@ type diagnosis struct {
 	}
 }
 
+func withKinds(objects []client.Object) []client.Object {
+	for _, object := range objects {
+		object.GetObjectKind().SetGroupVersionKind(got(apiutil.GVKForObject(object, scheme.Scheme)))
+	}
+	return objects
+}
+
 // asList gives the objects as `kubectl get -o json` would, one to a line.
 func asList(objects []client.Object) []byte {
 	var lines [][]byte
-	for _, object := range objects {
-		object.GetObjectKind().SetGroupVersionKind(got(apiutil.GVKForObject(object, scheme.Scheme)))
+	for _, object := range withKinds(objects) {
 		lines = append(lines, got(json.Marshal(object)))
 	}
 	return []byte(`{"apiVersion":"v1","kind":"List","items":[` + "\n" + string(bytes.Join(lines, []byte(",\n"))) + "\n]}\n")

@@ -136,7 +136,7 @@ fn coming_nodes<'w>(world: &'w World<'w>) -> Vec<Site<'w>> {
             |view: &NodeView| view.taints.iter().any(|taint| taint.holds_new_node() || startup_taints.contains(taint));
         let has_no_open_node = move |claim: &&NodeClaim| world.node(&claim.status.node_name).is_none_or(is_closed);
         let claims = world.launches.in_flight(pool.name()).filter(has_no_open_node);
-        claims.filter_map(move |claim| Site::of_launched_claim(world, pool, claim))
+        claims.map(move |claim| Site::of_launched_claim(world, pool, claim))
     };
     let mut sites: Vec<Site> = world.node_pools.iter().flat_map(|pool| of_node_pool(pool)).collect();
 

@@ -63,10 +63,10 @@ impl<'w> Site<'w> {
         Self::new(view.node.metadata.labels.clone(), view.taints, room)
     }
 
-    pub fn of_launched_claim(world: &World, pool: &'w NodePoolModel, claim: &NodeClaim) -> Option<Self> {
-        let daemons = pool.daemons_on(world.catalog.position(claim.size()?)?);
-        let room = Room::new((&claim.status.allocatable).into(), daemons);
-        Some(Self::new(claim.metadata.labels.clone(), pool.taints(), room))
+    pub fn of_launched_claim(world: &World, pool: &'w NodePoolModel, claim: &NodeClaim) -> Self {
+        let daemons = world.daemons.load_on(&claim.metadata.labels, pool.taints());
+        let room = Room::new((&claim.status.allocatable).into(), &daemons);
+        Self::new(claim.metadata.labels.clone(), pool.taints(), room)
     }
 
     pub fn in_agent_pool(pool: &Name, node: EmptyNode) -> Self {
@@ -91,9 +91,10 @@ impl<'w> Site<'w> {
         }
         let labels = labels_of(world, pool, size, offering, changed);
         let (zone, name) = (labels[keys::ZONE].clone(), catalog.sizes[size].name.clone());
+        let daemons = world.daemons.load_on(&labels, pool.taints());
         Self {
             bought: Some(NewNode { pool: pool.name().clone(), size: name, zone }),
-            ..Self::new(ArcIntern::new(labels), pool.taints(), Room::new(allocatable, pool.daemons_on(size)))
+            ..Self::new(ArcIntern::new(labels), pool.taints(), Room::new(allocatable, &daemons))
         }
     }
 

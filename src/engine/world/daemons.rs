@@ -58,6 +58,12 @@ impl Daemons {
         self.all.iter()
     }
 
+    pub fn load_on(&self, labels: &Labels, taints: &[Taint]) -> Load {
+        let mut load = Load::default();
+        self.iter().filter(|daemon| daemon.runs_on(labels, taints)).for_each(|daemon| load.add(&daemon.footprint));
+        load
+    }
+
     pub fn contains(&self, name: &Name) -> bool {
         self.iter().any(|daemon| daemon.name == *name)
     }
@@ -76,11 +82,10 @@ impl<'a> EmptyNode<'a> {
     /// `load` is what runs on the sample, which shows the DaemonSets that were not read.
     pub fn like(sample: &'a Node, load: &Load, all: &Daemons) -> Self {
         let taints: Vec<Taint> = sample.spec.taints.iter().filter(|taint| !taint.is_transient()).cloned().collect();
-        let known = all.iter().filter(|daemon| daemon.runs_on(&sample.metadata.labels, &taints));
         let unread = load.pods.iter().filter(|pod| pod.daemon_set.as_ref().is_some_and(|name| !all.contains(name)));
 
-        let mut daemons = Load::default();
-        known.map(|daemon| &daemon.footprint).chain(unread).for_each(|pod| daemons.add(pod));
+        let mut daemons = all.load_on(&sample.metadata.labels, &taints);
+        unread.for_each(|pod| daemons.add(pod));
         Self { sample, taints, allocatable: (&sample.status.allocatable).into(), daemons }
     }
 
