@@ -6,6 +6,7 @@ route:
   group_interval: 5m
   routes:
     - {matchers: [severity="none"], receiver: nobody}
+    - {matchers: [severity="info"], receiver: tickets, repeat_interval: 1d}
     - {matchers: [category="Workload"], receiver: workload-owners}
     - {matchers: [category="Azure"], receiver: subscription-owners}
 
@@ -20,6 +21,8 @@ inhibit_rules:
 
 receivers:
   - name: nobody
+  - name: tickets
+    webhook_configs: [{url: "http://tickets.example/capacity"}]
   - name: platform
     webhook_configs: [{url: "http://pager.example/platform"}]
   - name: workload-owners

@@ -96,6 +96,17 @@ groups:
           summary: "The pool is at its limit: {{ $value }} pods wait for pool {{ $labels.pool }}"
           command: kubectl get provisioningdiagnoses -A | grep -E 'NodePoolLimitReached|AgentPoolAtMaxCount'
           runbook_url: docs/runbook.md#nodepoollimitreached
+      - alert: ProvdiagMaxReplicasOutOfReach
+        expr: |
+          max by (namespace, workload_kind, workload) (provdiag_workload_wanted_replicas)
+          - min by (namespace, workload_kind, workload) (provdiag_workload_reachable_replicas) > 0
+        for: 30m
+        keep_firing_for: 10m
+        labels: {severity: info, category: Workload}
+        annotations:
+          summary: "{{ $labels.workload_kind }} {{ $labels.namespace }}/{{ $labels.workload }} would fall {{ $value }} replicas short of its autoscaler's maximum"
+          command: provdiag capacity -n {{ $labels.namespace }} {{ $labels.workload_kind }}/{{ $labels.workload }}
+          runbook_url: docs/runbook.md#provdiagmaxreplicasoutofreach
       - alert: ProvdiagDown
         expr: absent(provdiag_build_info)
         for: 5m
@@ -112,8 +123,9 @@ groups:
           summary: No replica of provdiag holds the Lease
           command: kubectl -n provdiag get lease provdiag
           runbook_url: docs/runbook.md#provdiagleaderless
+      # No diagnosis depends on HorizontalPodAutoscalers.
       - alert: ProvdiagBlind
-        expr: min by (source) (provdiag_source_up) == 0
+        expr: min by (source) (provdiag_source_up{source!="horizontalpodautoscalers"}) == 0
         for: 10m
         labels: {severity: warning, category: Provisioner}
         annotations:

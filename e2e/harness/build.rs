@@ -149,6 +149,14 @@ pub fn deployment(pod: &Value, replicas: u32) -> Value {
     })
 }
 
+pub fn pod_autoscaler(workload: &Value, most: u32) -> Value {
+    let meta = &workload["metadata"];
+    json!({
+        "apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", "metadata": {"name": meta["name"], "namespace": meta["namespace"]},
+        "spec": {"maxReplicas": most, "scaleTargetRef": {"apiVersion": "apps/v1", "kind": workload["kind"], "name": meta["name"]}},
+    })
+}
+
 /// A replica of the Deployment `workload`, as its ReplicaSet would make it.
 pub fn replica(pod: &Value, workload: &str, number: usize) -> Value {
     let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": format!("{workload}-7d9f"), "uid": workload, "controller": true});

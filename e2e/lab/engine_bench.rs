@@ -4,7 +4,8 @@ use std::io::{BufWriter, Write};
 use std::time::Instant;
 
 use provdiag::cluster::{Cluster, PendingPod};
-use provdiag::engine::Timing;
+use provdiag::engine::packing::{Outlook, Replicas};
+use provdiag::engine::{Engine, Timing};
 use provdiag::explain::Explainer;
 use provdiag::sources::{Loader, files};
 use serde_json::{Value, json};
@@ -44,6 +45,19 @@ impl Model {
         };
         (0..RUNS).map(once).fold(f64::MAX, f64::min)
     }
+
+    /// What it takes to index the cluster and plan a workload with its walls, at best; and how many pods get a place.
+    fn plan(&self, name: &str, wanted: usize) -> (f64, usize) {
+        let once = |_| {
+            let began = Instant::now();
+            let workload = Replicas::workloads(&self.0).find(|(id, _)| id.name == name).unwrap();
+            let replicas = Replicas::of(&self.0, workload, wanted, |_| true, self.1);
+            let engine = Engine::new(&self.0, &Timing::default(), self.1);
+            let outlooks = Outlook::of(engine.world(), &[], &[replicas.batches(engine.world())]);
+            (began.elapsed().as_secs_f64() * 1000.0, outlooks[0].reach.placed())
+        };
+        (0..RUNS).map(once).min_by(|a, b| a.0.total_cmp(&b.0)).unwrap()
+    }
 }
 
 /// Its OR-ed terms each fail at their last expression, and its rules each count every node and every running pod.
@@ -60,7 +74,33 @@ fn hostile_pod(name: &str, terms: usize, rules: usize) -> Value {
     }))
 }
 
+fn plans() {
+    let apart = json!([{"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "apart"}}}]);
+    let apart = json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": apart}}});
+    let kinds = [
+        ("plain", "open", json!({})),
+        ("spread", "open", spread("spread", 3)),
+        ("apart", "open", apart),
+        ("walled", "limited", json!({})),
+    ];
+    let workloads = kinds.clone().map(|(name, pool, rules)| {
+        deployment(
+            &pod(name, "1").with_spec(rules).with_spec(json!({"nodeSelector": {"karpenter.sh/nodepool": pool}})),
+            0,
+        )
+    });
+    let pools = [node_pool("open", &[]), node_pool("limited", &[]).with_spec(json!({"limits": {"cpu": "500"}}))];
+    let model = Model::of(pools.into_iter().chain(workloads));
+    for (name, ..) in kinds {
+        for wanted in [1000, PODS, 10 * PODS] {
+            let (milliseconds, placed) = model.plan(name, wanted);
+            println!("a plan for {wanted} {name} replicas, of which {placed} can run: {milliseconds:.0} ms");
+        }
+    }
+}
+
 pub fn run() {
+    plans();
     let rate = |pods: usize, with_fixes| {
         let model = Model::of((0..pods).map(|number| stuck_pod(number, 0)));
         pods as f64 * 1000.0 / model.milliseconds("", with_fixes)

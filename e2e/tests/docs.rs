@@ -34,7 +34,7 @@ fn the_runbook_has_every_reason_under_its_category_and_every_alerts_link() {
 #[test]
 fn the_reference_has_every_flag_default_field_and_metric() {
     let reference = read("docs/reference.md");
-    for command in ["run", "explain", "check", "snapshot"] {
+    for command in ["run", "explain", "check", "capacity", "snapshot"] {
         let help = run(&[command, "--help"], b"").stdout.split_whitespace().collect::<Vec<_>>().join(" ");
         for entry in help.split(" --").skip(1).filter(|entry| !entry.starts_with("help")) {
             let flag = format!("`--{}`", entry.split(' ').next().unwrap());

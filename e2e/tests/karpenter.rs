@@ -1,5 +1,6 @@
 //! The controller beside real Karpenter and its Azure provider, through each way that a launch can go.
 
+mod capacity;
 mod known_faults;
 
 use std::io::{BufRead, BufReader, Write};

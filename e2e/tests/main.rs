@@ -8,6 +8,7 @@ mod arm_stand_in;
 mod automatic;
 mod autoscaler;
 mod azure;
+mod capacity;
 mod cases;
 mod check;
 mod client;

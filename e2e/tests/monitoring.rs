@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::arm_stand_in::{bodies, subnet_id};
 use crate::docs::read;
 use crate::harness::build::*;
-use crate::harness::{Controller, Plane, Process, equal, eventually, free_port, output_of, repository, tool};
+use crate::harness::{Controller, Plane, Process, binary, equal, eventually, free_port, output_of, repository, tool};
 use crate::offline::{assert_has, run_command};
 use crate::packaging::rules;
 
@@ -56,7 +56,7 @@ fn next_page(pages: &Receiver<Value>, seconds: u64) -> Option<Value> {
 fn start_monitoring(plane: &Plane, controller: &Controller, pager: &str, clusters: &[&str]) -> (String, [Process; 2]) {
     let hurried = |path: &str| {
         let wait = Regex::new(r"(for|group_wait|group_interval): \d+[ms]").unwrap();
-        wait.replace_all(&read(path), "$1: 3s").replace("pager.example", pager)
+        wait.replace_all(&read(path), "$1: 3s").replace("pager.example", pager).replace("tickets.example", pager)
     };
     plane.write("rules.yaml", &hurried("config/monitoring/rules.yaml"));
     plane.write("alertmanager.yaml", &hurried("config/monitoring/alertmanager.yaml"));
@@ -180,6 +180,13 @@ fn fifty_stuck_replicas_page_once_and_resolve_and_the_dashboard_has_data() {
     land(&replicas[0]);
     assert_eq!(next_page(6), None, "nothing more is sent while the trouble lasts");
     land(&replicas[1]);
+    let large = deployment(&pod("large", "1000"), 0);
+    plane.create(&[pod_autoscaler(&large, 3), large]);
+    let ticket = next_page(120).expect("a ticket");
+    assert_eq!([&ticket["receiver"], &ticket["commonLabels"]["severity"]], ["tickets", "info"]);
+    assert_has(&ticket["commonAnnotations"]["summary"], "shop/large would fall 3 replicas short");
+    let words = ticket["commonAnnotations"]["command"].as_str().unwrap().split(' ').skip(1);
+    assert_has(&run_command(plane.command(binary()).args(words), b"").stdout, "large can reach 0 of 3 replicas");
     for query in dashboard_queries(ALL) {
         eventually(|| equal(values_of(&plane, &prometheus, &query).is_empty(), false).map_err(|_| query.clone()));
     }

@@ -216,12 +216,19 @@ fn the_released_kustomization_upgrades_by_the_documented_steps() {
 /// Azure has no `keep_firing_for`, and no `query` in templates.
 fn azure_rule(rule: &Value) -> Value {
     let duration = |field: &str| format!("PT{}", rule[field].as_str().unwrap_or("1m").to_uppercase());
+    // The action group pages, so it is not told of what can wait.
+    let paged = json!([{"actionGroupId": "[parameters('actionGroupId')]"}]);
+    let (severity, actions) = match rule["labels"]["severity"].as_str() {
+        Some("critical") => (1, paged),
+        Some("info") => (3, json!([])),
+        _ => (2, paged),
+    };
     json!({
         "alert": rule["alert"], "expression": rule["expr"], "for": duration("for"), "labels": rule["labels"],
         "annotations": rule["annotations"].clone().with(json!({"cause": null})),
-        "severity": if rule["labels"]["severity"] == "critical" { 1 } else { 2 },
+        "severity": severity,
         "resolveConfiguration": {"autoResolved": true, "timeToResolve": duration("keep_firing_for")},
-        "actions": [{"actionGroupId": "[parameters('actionGroupId')]"}],
+        "actions": actions,
     })
 }
 

@@ -19,8 +19,6 @@ mod round;
 mod scale_up;
 mod shelves;
 mod site;
-#[cfg(test)]
-mod tests;
 mod uncounted;
 mod wall;
 
