@@ -250,6 +250,7 @@ struct Karpenter {
     /// What the last plan created.
     objects: Vec<Value>,
     timing: &'static [&'static str],
+    sign: Sign,
     plane: Plane,
 }
 
@@ -277,19 +278,20 @@ impl Karpenter {
             .len()
     }
 
+    fn any_claim(&self, kind: &str, test: fn(&Value) -> bool) -> bool {
+        self.plane.list(CLAIMS).iter().any(|claim| has_condition(claim, kind, test))
+    }
+
     fn shows(&self, sign: Sign) -> bool {
         let is_refused = || self.events("shop", "reason=FailedScheduling") > 0;
-        let any_claim = |kind, test: fn(&Value) -> bool| {
-            self.plane.list(CLAIMS).iter().any(|claim| has_condition(claim, kind, test))
-        };
         match sign {
             Sign::Refusal => is_refused(),
             Sign::ClassFailing => true,
-            Sign::Claim(reached) => any_claim(reached, is_true),
+            Sign::Claim(reached) => self.any_claim(reached, is_true),
             Sign::LaunchesFailing => {
                 let reasons = ["reason=AsyncProvisioningError", "reason=InsufficientCapacityError"];
                 let failures: usize = reasons.iter().map(|reason| self.events("default", reason)).sum();
-                any_claim("Launched", is_failing) || failures > 1 || (failures == 1 && is_refused())
+                self.any_claim("Launched", is_failing) || failures > 1 || (failures == 1 && is_refused())
             }
         }
     }
@@ -320,6 +322,16 @@ impl Provisioner for Karpenter {
         self.timing
     }
 
+    /// An error that comes at once stands on the claim until Karpenter's retry finds no size left and deletes it.
+    fn has_erased_error(&self) -> bool {
+        let events = self.plane.list("/api/v1/namespaces/default/events?fieldSelector=source=karpenter,type=Warning");
+        let finds_no_size = |event: &Value| event["message"].as_str().unwrap().ends_with("unavailable during launch");
+        matches!(self.sign, Sign::LaunchesFailing)
+            && !events.is_empty()
+            && events.iter().all(finds_no_size)
+            && !self.any_claim("Launched", is_failing)
+    }
+
     fn make_fault(&mut self, kind: usize, dice: &mut Rng) -> Fault {
         let ((name, reason, make), mut plan) = (KINDS[kind], Plan::healthy(dice.fork()));
         make(&mut plan);
@@ -328,7 +340,7 @@ impl Provisioner for Karpenter {
         self.clear();
         let mut rig = Rig::start(&self.plane, plan.fault["at"].as_str().is_some_and(|at| at.starts_with("machine")));
         rig.inject(&plan.fault);
-        (self.rig, self.timing) = (Some(rig), plan.timing);
+        (self.rig, self.timing, self.sign) = (Some(rig), plan.timing, plan.sign);
         self.objects = [plan.objects, vec![plan.pool]].concat();
         self.plane.create(&self.objects);
         self.await_pools(plan.sign);
@@ -355,5 +367,5 @@ fn the_headline_is_that_of_the_fault() {
     let mut plane = plane_with_real_crds();
     plane.start_scheduler();
     plane.create(&[system_node_in_region()]);
-    closed_loop::run(Karpenter { rig: None, objects: Vec::new(), timing: &[], plane });
+    closed_loop::run(Karpenter { rig: None, objects: Vec::new(), timing: &[], sign: Sign::Refusal, plane });
 }
