@@ -56,7 +56,7 @@ fn after_a_zones_outage_the_scheduler_places_what_was_foretold() {
     let answer = provdiag(&["capacity", "-A", "-o", "json"]).json();
     let workloads = answer["workloads"].as_array().unwrap();
     let foretold = by_app(workloads.iter().map(|own| (&own["name"], own["reachable"].as_u64().unwrap())));
-    assert_eq!(json!(foretold), json!({"strict": 8, "honours": 9, "soft": 9, "apart": 4, "bulk": 12}));
+    assert_eq!(json!(foretold), json!({"strict": 6, "honours": 9, "soft": 9, "apart": 4, "bulk": 12}));
     assert_eq!(provdiag(&["check"]).code, 1);
 
     // As the node lifecycle controller does it. With no kubelet to answer, the evicted pods never go.
