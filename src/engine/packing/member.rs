@@ -200,7 +200,7 @@ impl<'w> Grower<'w> {
         }
         let template = |node| {
             let site = Site::in_agent_pool(&pool.name, node);
-            let holds = site.bought.as_ref().is_some_and(|node| fit.zones.contains(&node.zone));
+            let holds = fit.zones.iter().any(|zone| zone == site.zone());
             (site, holds)
         };
         Some(Self {

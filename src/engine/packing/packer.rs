@@ -42,7 +42,7 @@ impl<'w> Packer<'w> {
         let mut packer = Self {
             board: Board::new(world, batches.clone()),
             market: Market::new(world, Ledger::with(raised)),
-            scale_sets: ScaleSets::default(),
+            scale_sets: ScaleSets::new(world),
             groups: ranges.collect(),
             wanted: batches.map(|batch| batch.count).collect(),
         };
@@ -93,6 +93,6 @@ impl<'w> Packer<'w> {
     pub fn wall(&self, workload: usize) -> Option<Wall> {
         let members = &self.board.members;
         let short = self.groups[workload].clone().find(|member| members[*member].placed() < self.wanted[*member])?;
-        Some(Wall::before(self.board.world, &self.market, &members[short]))
+        Some(Wall::before(self.board.world, &self.market, &self.scale_sets, &members[short]))
     }
 }

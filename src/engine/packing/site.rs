@@ -102,6 +102,11 @@ impl<'w> Site<'w> {
         Host { hostname: self.hostname.as_ref(), labels: &self.labels, taints: &self.taints }
     }
 
+    /// Of a node that the plan adds.
+    pub fn zone(&self) -> &str {
+        self.bought.as_ref().map_or("", |node| &node.zone)
+    }
+
     pub fn size<'a>(&self, world: &'a World) -> Option<&'a Size> {
         let name = self.labels.get(keys::INSTANCE_TYPE)?;
         world.catalog.size(name).or_else(|| world.cloud().size(name))

@@ -5,9 +5,11 @@ use std::rc::Rc;
 use super::claim::{Applicant, Claim};
 use super::ledger::{Ceiling, charges_in_node_pool};
 use super::market::{Budget, Market};
-use super::member::Member;
+use super::member::{Grower, Member};
+use super::scale_up::ScaleSets;
 use crate::api::Reason;
 use crate::engine::causes::Cause;
+use crate::engine::causes::agent_pool::{SeesNoFit, TemplateFlaw};
 use crate::engine::causes::sizes::TooFewValues;
 use crate::engine::root_cause::RootCause;
 use crate::engine::scene::PoolId;
@@ -52,7 +54,7 @@ impl Wall {
     }
 
     /// For a member that has not placed all of its batch.
-    pub(super) fn before(world: &World, market: &Market, member: &Member) -> Self {
+    pub(super) fn before(world: &World, market: &Market, scale_sets: &ScaleSets, member: &Member) -> Self {
         if member.waiting == 0 {
             return member.exclusive_claim.clone().map_or(Self::TooMany, Self::OneUser);
         }
@@ -68,7 +70,7 @@ impl Wall {
             member
                 .growers
                 .iter()
-                .find_map(|grower| market.ledger.bar(world, &grower.charges_for(world, member)?).cloned())
+                .find_map(|grower| market.ledger.bar(world, &scale_sets.charges_for(world, grower, member)?).cloned())
         };
         // More nodes in a fixed pool are no answer for a pod that Karpenter is there for.
         let ceiling =
@@ -98,7 +100,14 @@ impl Wall {
             let cause = fit.causes().find(|cause| !matches!(cause, Cause::LimitReached(_)))?;
             Some((cause.clone(), Some(fit.pool)))
         });
-        found.map_or(Self::Disagreement, |(cause, pool)| Self::Cause { cause, pool, simulation })
+        // No ceiling stops a pool that would take the pod, so the autoscaler does not see that it would.
+        let unseen = |grower: &Grower| {
+            let (pool, flaw) = (Some(PoolId::Agent(grower.pool)), Some(TemplateFlaw::OtherZone));
+            let zones: Vec<Name> = grower.taking(member).map(|site| site.zone().into()).collect();
+            (!zones.is_empty()).then(|| (SeesNoFit::new(&simulation.scene(world, pool), &zones, flaw).into(), pool))
+        };
+        let unseen = member.growers.iter().filter(|_| member.node_pools.is_empty()).find_map(unseen);
+        unseen.or(found).map_or(Self::Disagreement, |(cause, pool)| Self::Cause { cause, pool, simulation })
     }
 }
 
