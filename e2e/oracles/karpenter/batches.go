@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/Azure/azure-sdk-for-go/services/compute/mgmt/2022-08-01/compute" //nolint:staticcheck // The provider's fake takes its sizes in this type.
 	"github.com/Azure/karpenter-provider-azure/pkg/fake"
 	"github.com/Azure/karpenter-provider-azure/pkg/providers/pricing"
 	appsv1 "k8s.io/api/apps/v1"
@@ -73,6 +74,19 @@ func (d dice) batch(w *world, rule func(*corev1.Pod) ruling) []*appsv1.Deploymen
 	return batch
 }
 
+// sell narrows the region to the sizes that the generator names and, as a rule, a tenth of the families.
+// Karpenter's time grows with the sizes, and a real region has only some of them.
+func (j *judge) sell(d dice, all []compute.ResourceSku) {
+	share, isSold := map[bool]int{true: 100, false: 10}[d.chance(2)], map[string]bool{}
+	fake.ResourceSkus[region] = slices.DeleteFunc(slices.Clone(all), func(sku compute.ResourceSku) bool {
+		if _, isDrawn := isSold[*sku.Family]; !isDrawn {
+			isSold[*sku.Family] = d.chance(share)
+		}
+		return !isSold[*sku.Family] && !slices.Contains(sizeNames, *sku.Name)
+	})
+	must(j.azure.InstanceTypesProvider.UpdateInstanceTypes(j.ctx))
+}
+
 // skuList says which sizes the fake's region offers, as `az vm list-skus` would, and leaves their figures to provdiag.
 func skuList() []byte {
 	var records []any
@@ -91,6 +105,7 @@ func (j *judge) capacity(binary string, input []byte) outcome {
 	text, _ := command.Output()
 	var answer struct {
 		Workloads []struct {
+			Name       string
 			Reachable  int
 			HourlyCost string
 			Nodes      []struct {
@@ -100,9 +115,9 @@ func (j *judge) capacity(binary string, input []byte) outcome {
 		}
 	}
 	must(json.Unmarshal(text, &answer))
-	ours := outcome{Sizes: map[string]int{}}
+	ours := newOutcome()
 	for _, workload := range answer.Workloads {
-		ours.Placed += workload.Reachable
+		ours.Placed, ours.Each[workload.Name] = ours.Placed+workload.Reachable, workload.Reachable
 		if workload.HourlyCost != "" {
 			ours.Cost += got(strconv.ParseFloat(workload.HourlyCost, 64))
 		}
@@ -123,15 +138,16 @@ func (o outcome) agrees(theirs outcome) bool {
 func compareBatches(s settings) int {
 	debug.SetGCPercent(400)
 	judge, scheduler := newJudge(s.sizes), startScheduler(s.scheduler)
-	skus, agreed, late, walled := skuList(), 0, 0, 0
+	sizes, agreed, late, walled := fake.ResourceSkus[region], 0, 0, 0
 	for number := range uint64(s.batches) {
 		d := dice{rand.New(rand.NewPCG(s.seed, number))}
 		w := d.batchWorld()
+		judge.sell(d, sizes)
 		batch, objects, wanted := d.batch(w, judge.session(w.objects)), slices.Clone[[]client.Object](w.objects), 0
 		for _, deployment := range batch {
 			objects, wanted = append(objects, deployment), wanted+int(*deployment.Spec.Replicas)
 		}
-		input := slices.Concat(asList(objects), skus)
+		input := slices.Concat(asList(objects), skuList())
 		ours, theirs := judge.capacity(s.provdiag, input), judge.pack(w.objects, batch, scheduler)
 		if theirs.Placed < wanted {
 			walled++

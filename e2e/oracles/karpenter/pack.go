@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+	"sigs.k8s.io/karpenter/pkg/cloudprovider"
 	"sigs.k8s.io/karpenter/pkg/controllers/provisioning"
 	"sigs.k8s.io/karpenter/pkg/controllers/provisioning/scheduling"
 	requirements "sigs.k8s.io/karpenter/pkg/scheduling"
@@ -20,8 +21,11 @@ import (
 type outcome struct {
 	Placed int
 	Cost   float64
-	Sizes  map[string]int
+	// By workload and by size. They only help to read a disagreement.
+	Each, Sizes map[string]int
 }
+
+func newOutcome() outcome { return outcome{Each: map[string]int{}, Sizes: map[string]int{}} }
 
 // packing is one batch on its way through Karpenter and the scheduler.
 type packing struct {
@@ -37,7 +41,7 @@ type packing struct {
 
 // pack lets the scheduler and Karpenter take turns until nothing changes. The batch has its largest pods first.
 func (j *judge) pack(objects []client.Object, batch []*appsv1.Deployment, s scheduler) outcome {
-	p := packing{judge: j, session: j.open(objects), unused: map[string]*allocationstrategy.Selection{}, outcome: outcome{Sizes: map[string]int{}}}
+	p := packing{judge: j, session: j.open(objects), unused: map[string]*allocationstrategy.Selection{}, outcome: newOutcome()}
 	for number, deployment := range batch {
 		p.templates = append(p.templates, podOf(deployment))
 		for i := range *deployment.Spec.Replicas {
@@ -105,6 +109,8 @@ func (p *packing) launch(claim *scheduling.NodeClaim) *corev1.Node {
 	}
 	p.launched++
 	node := &corev1.Node{ObjectMeta: meta("", fmt.Sprintf("zz-%04d", p.launched))}
+	// ToNodeClaim would sort them all by price.
+	claim.InstanceTypeOptions = cloudprovider.InstanceTypes{chosen.InstanceType}
 	node.Labels = maps.Clone(claim.ToNodeClaim().Labels)
 	for _, known := range []requirements.Requirements{claim.Requirements, chosen.InstanceType.Requirements, chosen.Offering.Requirements} {
 		for key, requirement := range known {
@@ -144,6 +150,7 @@ func (p *packing) bind(nodes []string) {
 		must(p.kube.Create(p.ctx, pod.DeepCopy()))
 		must(p.cluster.UpdatePod(p.ctx, pod))
 		p.Placed++
+		p.Each[pod.Labels["name"]]++
 		if chosen := p.unused[nodes[i]]; chosen != nil {
 			p.Cost += chosen.Offering.Price
 			p.Sizes[chosen.InstanceType.Name]++
