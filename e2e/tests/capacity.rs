@@ -145,6 +145,28 @@ fn an_agent_pool_stops_at_its_max_count() {
 }
 
 #[test]
+fn a_pool_in_several_zones_does_not_grow_for_a_zone_in_which_it_has_no_node() {
+    let (pool, workload) = (listed_pool("user", 1, 40), deployment(&pod("web", "1").with_spec(spread("web", 3)), 9));
+    let pool = json!([pool.with(json!({"availabilityZones": ["1", "2", "3"]}))]);
+    let answer = plan(&[node("user", 1, 0), workload.clone()], std::slice::from_ref(&pool));
+    assert_eq!((&answer["reachable"], &answer["wall"]["reason"]), (&json!(1), &json!("AutoscalerSeesNoFit")));
+    assert_eq!(plan(&[node("user", 1, 0), node("user", 2, 1), node("user", 3, 2), workload], &[pool])["reachable"], 9);
+}
+
+#[test]
+fn a_node_that_karpenter_makes_for_contradictory_selectors_holds_no_pod() {
+    let term = |team| json!({"matchExpressions": [one_of("team", &[team])]});
+    let terms =
+        json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term("web"), term("ml")]}});
+    let pod = pod("web", "1").with_spec(json!({"nodeSelector": {"team": "ml"}, "affinity": {"nodeAffinity": terms}}));
+    for pool in [one_size(), limited(one_size(), 4)] {
+        let answer = plan(&[pool, deployment(&pod, 5)], &[]);
+        assert_eq!((&answer["reachable"], &answer["wall"]["reason"]), (&json!(0), &json!("NodeDoesNotFitPod")));
+        assert!(!answer.to_string().contains("need a limit"), "{answer}");
+    }
+}
+
+#[test]
 fn without_azures_data_it_says_that_quota_was_not_counted() {
     let answer = plan(&[one_size(), web(30)], &[]);
     assert_eq!(answer["confidence"], "Suspected");

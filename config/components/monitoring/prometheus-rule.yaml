@@ -142,6 +142,21 @@ spec:
       labels:
         category: NodePool
         severity: critical
+    - alert: ProvdiagMaxReplicasOutOfReach
+      annotations:
+        command: >-
+          provdiag capacity -n {{ $labels.namespace }} {{ $labels.workload_kind }}/{{
+          $labels.workload }}
+        runbook_url: docs/runbook.md#provdiagmaxreplicasoutofreach
+        summary: "{{ $labels.workload_kind }} {{ $labels.namespace }}/{{ $labels.workload }} would fall {{ $value }} replicas short of its autoscaler's maximum"
+      expr: |
+        max by (namespace, workload_kind, workload) (provdiag_workload_wanted_replicas)
+        - min by (namespace, workload_kind, workload) (provdiag_workload_reachable_replicas) > 0
+      for: 30m
+      keep_firing_for: 10m
+      labels:
+        category: Workload
+        severity: info
     - alert: ProvdiagDown
       annotations:
         command: kubectl -n provdiag get pods
@@ -167,7 +182,7 @@ spec:
         command: kubectl -n provdiag logs deployment/provdiag
         runbook_url: docs/runbook.md#provdiagblind
         summary: provdiag cannot read {{ $labels.source }}
-      expr: min by (source) (provdiag_source_up) == 0
+      expr: min by (source) (provdiag_source_up{source!="horizontalpodautoscalers"}) == 0
       for: 10m
       labels:
         category: Provisioner

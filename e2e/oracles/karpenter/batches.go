@@ -25,11 +25,8 @@ import (
 	"sigs.k8s.io/karpenter/pkg/utils/resources"
 )
 
-const (
-	// A run fails below this share of agreement, or of batches that meet a wall.
-	leastBatchAgreement, leastWalled = 0.98, 1.0 / 3
-	mostTries                        = 5
-)
+// A run fails below this share of agreement, or of batches that meet a wall.
+const leastBatchAgreement, leastWalled = 0.98, 1.0 / 3
 
 // batchWorld has limits that a batch can reach, and room on some nodes.
 func (d dice) batchWorld() *world {
@@ -138,7 +135,7 @@ func (o outcome) agrees(theirs outcome) bool {
 func compareBatches(s settings) int {
 	debug.SetGCPercent(400)
 	judge, scheduler := newJudge(s.sizes), startScheduler(s.scheduler)
-	sizes, agreed, late, walled := fake.ResourceSkus[region], 0, 0, 0
+	sizes, agreed, walled := fake.ResourceSkus[region], 0, 0
 	for number := range uint64(s.batches) {
 		d := dice{rand.New(rand.NewPCG(s.seed, number))}
 		w := d.batchWorld()
@@ -152,13 +149,8 @@ func compareBatches(s settings) int {
 		if theirs.Placed < wanted {
 			walled++
 		}
-		// Karpenter draws lots among equal zones, so one batch has several outcomes.
-		tries := 1
-		for ; tries < mostTries && !ours.agrees(theirs); tries++ {
-			theirs = judge.pack(w.objects, batch, scheduler)
-		}
 		if ours.agrees(theirs) {
-			agreed, late = agreed+1, late+min(tries-1, 1)
+			agreed++
 		} else {
 			file := filepath.Join(s.out, fmt.Sprintf("seed-%d-batch-%d.json", s.seed, number))
 			fmt.Printf("%s: of %d pods\n  Karpenter: %+v\n  provdiag:  %+v\n", file, wanted, theirs, ours)
@@ -170,7 +162,7 @@ func compareBatches(s settings) int {
 		}
 	}
 	share := func(count int) float64 { return float64(count) / float64(s.batches) }
-	fmt.Printf("%.0f%% of the batches met a wall; %d agreed only on a later try\nagreed on %d of %d\n", 100*share(walled), late, agreed, s.batches)
+	fmt.Printf("%.0f%% of the batches met a wall\nagreed on %d of %d\n", 100*share(walled), agreed, s.batches)
 	if share(agreed) < leastBatchAgreement || share(walled) < leastWalled {
 		return 1
 	}

@@ -56,7 +56,8 @@ impl<'w> Board<'w> {
     /// Binds a pod where it was planned to go, if the scheduler would.
     pub fn bind_if_allowed(&mut self, member: usize, position: usize) {
         let (own, site) = (&self.members[member], &self.sites[position]);
-        if own.fits_in(self.world, site, &site.room) && own.is_permitted_on(site, false) {
+        let is_selected = !own.may_mislead_karpenter() || own.may_use(position, site);
+        if is_selected && own.fits_in(self.world, site, &site.room) && own.is_permitted_on(site, false) {
             self.bind(member, position);
         }
     }

@@ -147,6 +147,12 @@ impl<'w> Member<'w> {
             && demand.volumes.needs.iter().all(|need| need.allows(host.labels))
     }
 
+    /// Karpenter reads demands on one label that contradict each other as a demand for no such label.
+    pub fn may_mislead_karpenter(&self) -> bool {
+        let mut demands = self.stages.iter().flat_map(|stage| stage.requirements.iter());
+        demands.any(|(_, wanted)| wanted.listed().is_some_and(<[Name]>::is_empty))
+    }
+
     pub fn fits_in(&self, world: &World, site: &Site, room: &Room) -> bool {
         let has_slot = |driver: &Name| {
             let reported = || world.cluster.csi_nodes.get(site.hostname.as_ref()?)?.attach_limit(driver);

@@ -68,9 +68,14 @@ impl Outlook {
         let (walls, figures) = lift_walls(world, request, &mut packer, BTreeSet::new());
 
         let outlook = |(workload, (reach, mut walls)): (usize, (Reach, Vec<Wall>))| {
+            // Where raising every ceiling would place no more, none is put first, or given a figure.
+            let is_futile = packer.placed(workload) == reach.placed();
+            if is_futile {
+                walls.sort_by_key(|wall| wall.ceiling().is_some());
+            }
             for wall in &mut walls {
                 if let Wall::Ceiling { ceiling, needed, .. } = wall {
-                    *needed = figures.get(ceiling).copied();
+                    *needed = figures.get(ceiling).copied().filter(|_| !is_futile);
                 }
             }
             let mut walls = walls.into_iter();
