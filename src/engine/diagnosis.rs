@@ -66,18 +66,17 @@ pub struct Engine<'c> {
     world: World<'c>,
     world_expires: Option<Timestamp>,
     shapes: HashMap<Rc<Shape>, ShapeCache>,
-    searches_fixes: bool,
 }
 
 impl<'c> Engine<'c> {
     pub fn new(cluster: &'c Cluster, timing: &Timing, now: Timestamp) -> Self {
         let world = World::new(cluster, timing, now);
-        Self { world_expires: world.clock.take_next(), world, shapes: HashMap::default(), searches_fixes: true }
+        Self { world_expires: world.clock.take_next(), world, shapes: HashMap::default() }
     }
 
-    /// The search for fixes costs more than the diagnosis, and is on unless turned off.
+    /// It is on unless turned off.
     pub fn set_fix_search(&mut self, enabled: bool) {
-        if std::mem::replace(&mut self.searches_fixes, enabled) != enabled {
+        if std::mem::replace(&mut self.world.searches_fixes, enabled) != enabled {
             self.shapes.values_mut().for_each(|cache| cache.diagnoses.clear());
         }
     }
@@ -110,7 +109,7 @@ impl<'c> Engine<'c> {
         let (shared, cause_expires) = diagnoses.entry(past).or_insert_with_key(|past| {
             let mut diagnosis = without_fixes(world, simulation, past);
             let expires = world.clock.take_next();
-            if self.searches_fixes {
+            if world.searches_fixes {
                 let search = || search_fixes(world, simulation, &diagnosis.cause, diagnosis.pool);
                 diagnosis.fixes = fixes.entry((diagnosis.key(world), diagnosis.pool)).or_insert_with(search).clone();
                 // The deadlines of edited worlds are not this pod's.

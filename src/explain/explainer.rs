@@ -24,7 +24,7 @@ impl<'c> Explainer<'c> {
         Self { engine: Engine::new(cluster, timing, now), worded: VecDeque::new() }
     }
 
-    /// Advice stays when the search is off.
+    /// Advice stays when the search is off, with figures for one more node.
     pub fn set_fix_search(&mut self, enabled: bool) {
         self.engine.set_fix_search(enabled);
     }

@@ -33,6 +33,8 @@ const MOST_NODE_GROUPS: usize = 4;
 pub struct Explanation {
     pub cause: Cause,
     pub reason: Reason,
+    /// How many like pods wait.
+    pub replicas: usize,
     pub status: DiagnosisStatus,
 }
 
@@ -85,7 +87,7 @@ impl Explanation {
             omitted: left_out(world, pools.len()),
         };
         tidy_all(&mut status);
-        Self { cause: cause.clone(), reason, status }
+        Self { cause: cause.clone(), reason, replicas: at.demand.shape.replicas, status }
     }
 }
 

@@ -42,13 +42,21 @@ impl SharedPart {
                 .map(|class| &class.spec);
             let template = cluster.workload(&report.workload).map(|workload| &*workload.spec.pod_template().spec);
             let spec = cluster.pending.get(&report.pod).map(|pending| &*pending.pod.spec);
-            let Explanation { cause, reason, .. } = &*report.explanation;
+            let Explanation { cause, reason, replicas, .. } = &*report.explanation;
             let is_in_manifest =
                 matches!(reason.category(), Category::Workload | Category::Storage | Category::NodePool);
             let common = Fingerprint {
                 headline: stored::headline(status),
                 mistake: digest(is_in_manifest.then_some(cause)),
-                shared: digest((serde_json::to_vec(status).ok(), &report.workload, pool, class, template, spec)),
+                shared: digest((
+                    serde_json::to_vec(status).ok(),
+                    &report.workload,
+                    pool,
+                    class,
+                    template,
+                    spec,
+                    replicas,
+                )),
                 details: 0,
             };
             (report.explanation.clone(), common)

@@ -30,7 +30,7 @@ pub fn count_needed(at: &Scene) -> i64 {
 fn figure(at: &Scene, ceiling: Ceiling, one_node: Quantity) -> Quantity {
     let (world, shape) = (at.world, &at.demand.shape);
     let least = ceiling.figure(world, ceiling.balance(world).0 + one_node);
-    if shape.replicas <= 1 {
+    if shape.replicas <= 1 || !world.searches_fixes {
         return least;
     }
     let passed_over = (0..at.node_faults.len()).filter(|node| at.node_faults[*node] == Faults::NONE).collect();

@@ -45,6 +45,8 @@ pub struct World<'c> {
     pub catalog: Rc<Catalog>,
     pub has_karpenter: bool,
     pub configured_at: Option<Timestamp>,
+    /// Whether fixes are searched, and sized for all who wait. Either costs more than the diagnosis.
+    pub searches_fixes: bool,
     pub nodes: Rc<Vec<NodeView<'c>>>,
     pub node_labels: Rc<NodeLabels<'c>>,
     /// Positions in `nodes`, by pool and zone.
@@ -88,6 +90,7 @@ impl<'c> World<'c> {
             timing: timing.clone(),
             configured_at: cluster.configured_at(),
             has_karpenter: cluster.has_karpenter(),
+            searches_fixes: true,
             daemons: Rc::new(Daemons::new(cluster)),
             supply: Rc::new(Supply::new(cluster, clouds.home(), &catalog, &clock)),
             launches: Rc::new(Launches::new(cluster)),
