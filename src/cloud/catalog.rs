@@ -181,6 +181,15 @@ impl Catalog {
         order.iter().copied().filter(|size| set[*size])
     }
 
+    /// The `count` cheapest, and any that cost the same as the last of them.
+    pub fn cheapest(&self, set: &SizeSet, count: usize) -> SizeSet {
+        let dearest = self.by_price(set).take(count).last().map(|size| self.prices[size]);
+        let is_kept = |(rank, size): &(usize, usize)| *rank < count || Some(self.prices[*size]) == dearest;
+        let mut kept = self.none.clone();
+        kept.extend(self.by_price(set).enumerate().take_while(is_kept).map(|(_, size)| size));
+        kept
+    }
+
     /// Those of the sizes that have a price and are no further on in life, or all if there is none such.
     fn at_most(&self, life: Life, set: &SizeSet) -> SizeSet {
         let priced_up_to = |life: Life| {

@@ -119,7 +119,10 @@ func (j *judge) session(objects []client.Object) func(*corev1.Pod) ruling {
 		results := got(scheduler.Solve(j.ctx, pods))
 		// Keeping the cheapest types takes a third of the time, and can fail a pod only through minValues.
 		if len(results.NewNodeClaims) == 1 && results.NewNodeClaims[0].Requirements.HasMinValues() {
-			results = results.TruncateInstanceTypes(j.ctx, scheduling.MaxInstanceTypes)
+			planned := results.NewNodeClaims[0].NodePoolName
+			for _, err := range results.TruncateInstanceTypes(j.ctx, scheduling.MaxInstanceTypes).PodErrors {
+				return ruling{Pool: planned, Failure: err.Error()}
+			}
 		}
 		for _, err := range results.PodErrors {
 			first := slices.IndexFunc(pools, func(pool *karpv1.NodePool) bool { return !slices.Contains(*dropped, pool.Name) })

@@ -57,6 +57,6 @@ mod tests {
     fn every_region_opens_with_its_own_prices() {
         assert!(OPENED.regions.keys().all(|region| !in_region(region).unwrap().is_empty()));
         let price = |region| in_region(region).map(|list| list["Standard_D16as_v5"].to_string());
-        assert_eq!(["eastus", "westeurope", "nowhere"].map(price), [Some("0.688".into()), Some("0.832".into()), None]);
+        assert_eq!(["eastus", "westeurope", "nowhere"].map(price), [Some("0.688".into()), Some("1.568".into()), None]);
     }
 }

@@ -155,13 +155,12 @@ impl TooFewValues {
         })
     }
 
-    /// A claim keeps only its cheapest sizes, and Karpenter then counts again.
+    /// A claim keeps only its cheapest sizes, and Karpenter then counts again. Among equals, chance decides.
     pub fn among_cheapest(world: &World, narrowed: &Narrowed, sizes: &SizeSet) -> Option<Self> {
         if !narrowed.pool.has_min_values() || sizes.count_ones(..) <= SIZES_PER_CLAIM {
             return None;
         }
-        let mut kept = world.catalog.none.clone();
-        kept.extend(world.catalog.by_price(sizes).take(SIZES_PER_CLAIM));
+        let kept = world.catalog.cheapest(sizes, SIZES_PER_CLAIM);
         Self::find(world, narrowed, &kept).map(|too_few| Self { is_among_cheapest: true, ..too_few })
     }
 

@@ -38,7 +38,8 @@ pub fn decide(world: &World, demand: &Demand) -> Decision {
     };
     let mut fits: Vec<PoolFit> = pools.map(fit_next).collect();
     if !has_something_to_relax(world, demand) {
-        let chosen = fits.iter().find(|fit| fit.surely_fits()).map(|fit| fit.pool);
+        let chosen =
+            fits.iter().find(|fit| fit.surely_fits() || fails_after_planning(&fit.blockers)).map(|fit| fit.pool);
         return Decision { fits, chosen, misreading: None };
     }
 
@@ -49,11 +50,18 @@ pub fn decide(world: &World, demand: &Demand) -> Decision {
         return Decision { fits, chosen: None, misreading: None };
     };
     let (chosen, mut misreading) = (PoolId::Karpenter(position), None);
-    if !fits[position].blockers.is_empty() {
+    if fails_after_planning(&tried.blockers) || fails_after_planning(&fits[position].blockers) {
+        fits[position] = PoolFit { choices: tried.choices, ..PoolFit::new(chosen, tried.blockers) };
+    } else if !fits[position].blockers.is_empty() {
         misreading = Some(PreferenceMisleads::ErasesSelector(world.node_pools[position].name().clone()).into());
         fits[position] = PoolFit { choices: tried.choices, ..PoolFit::new(chosen, Vec::new()) };
     }
     Decision { fits, chosen: Some(chosen), misreading }
+}
+
+/// Karpenter cuts a claim to its cheapest sizes once the pod is planned, and then tries no other pool.
+fn fails_after_planning(blockers: &[Cause]) -> bool {
+    matches!(blockers, [Cause::TooFewValues(too_few)] if too_few.is_among_cheapest)
 }
 
 /// Karpenter's checks before it tries any pool.
@@ -137,12 +145,37 @@ fn first_that_works(attempt: &Attempt, fits: &[PoolFit]) -> Option<(usize, Tried
     };
     let loosens = attempt.requirements.iter().any(is_erased);
 
+    let may_work = |fit: &PoolFit| fit.is_clear() || fails_after_planning(&fit.blockers);
+
     let pools = attempt.world.node_pools.iter().enumerate();
-    pools.filter(|(position, pool)| pool.has_known_sizes && (loosens || fits[*position].is_clear())).find_map(
+    pools.filter(|(position, pool)| pool.has_known_sizes && (loosens || may_work(&fits[*position]))).find_map(
         |(position, pool)| {
             let tried = attempt.on(pool);
             let works = tried.blockers.is_empty() && shortage_of(attempt.world, pool, &tried.choices).is_none();
-            works.then_some((position, tried))
+            (works || fails_after_planning(&tried.blockers)).then_some((position, tried))
         },
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::api::Reason;
+    use crate::engine::testing::*;
+
+    #[test]
+    fn too_few_values_among_the_cheapest_sizes_end_the_search_at_that_pool() {
+        let outcome = |families: u32, pod: Value| {
+            let rule = json!({"key": "karpenter.azure.com/sku-family", "operator": "Exists", "minValues": families});
+            let first = node_pool("first", &[rule, one_of("kubernetes.io/arch", &["amd64", "arm64"])])
+                .with_spec(json!({"weight": 10}));
+            diagnose([system_node(), first, node_pool("second", &[])], pod)
+        };
+        let preference = json!([{"weight": 1, "preference": {"matchExpressions": [one_of(ZONE, &["eastus-1"])]}}]);
+        let preference = json!({"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": preference}});
+        for pod in [pod("web", "1"), pod("web", "1").with_spec(json!({"affinity": preference}))] {
+            assert_eq!(outcome(5, pod.clone()).headline(), (Reason::ProvisionerSilent, "first"));
+            assert_eq!(outcome(10, pod.clone()).headline(), (Reason::MinValuesNotMet, "first"));
+            assert_eq!(outcome(40, pod).headline(), (Reason::ProvisionerSilent, "second"));
+        }
+    }
 }
