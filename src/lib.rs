@@ -1,6 +1,6 @@
 //! provdiag says why a pod on AKS is Pending and no node comes.
 //!
-//! The library's public surface is [`api`], the types of the `ProvisioningDiagnosis` resource. The other modules
+//! The library's public surface is [`api`], the types of its two resources. The other modules
 //! serve the binary, the tests and the benchmarks, and may change in any release.
 
 pub mod api;

@@ -1,4 +1,4 @@
-//! The resource's fields. Their doc comments become the CRD's descriptions, which `kubectl explain` prints.
+//! The diagnosis's fields. Their doc comments become the CRD's descriptions, which `kubectl explain` prints.
 
 use std::collections::BTreeMap;
 
@@ -6,6 +6,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use super::parts::{Definition, parts, without_subresources};
 
 /// The pod that this diagnosis is about.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -31,35 +33,9 @@ pub struct DiagnosisSpec {
 }
 
 impl ProvisioningDiagnosis {
-    /// The CRD. It has no status subresource, so that one write creates a diagnosis whole.
-    pub fn definition() -> k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition
-    {
-        let mut definition = <Self as kube::CustomResourceExt>::crd();
-        for version in &mut definition.spec.versions {
-            version.subresources = None;
-        }
-        definition
-    }
-}
-
-/// Declares parts of the resource. Empty lists and absent values are left out when written, and any field may be
-/// missing when read, so that what one release stored opens in another.
-macro_rules! parts {
-    ($($(#[$doc:meta])* pub struct $name:ident { $($(#[$field_doc:meta])* pub $field:ident: $type:ty,)* })*) => {$(
-        $(#[$doc])*
-        #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-        #[serde(default, rename_all = "camelCase")]
-        #[schemars(transform = drop_defaults)]
-        #[non_exhaustive]
-        pub struct $name { $($(#[$field_doc])* pub $field: $type,)* }
-    )*};
-}
-
-/// The API server would write schema defaults into every stored object.
-fn drop_defaults(schema: &mut schemars::Schema) {
-    let properties = schema.get_mut("properties").and_then(|properties| properties.as_object_mut());
-    for property in properties.into_iter().flat_map(|map| map.values_mut()).filter_map(|value| value.as_object_mut()) {
-        property.remove("default");
+    /// The CRD.
+    pub fn definition() -> Definition {
+        without_subresources(<Self as kube::CustomResourceExt>::crd())
     }
 }
 
@@ -96,6 +72,12 @@ parts! {
         /// When the wait began.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub pending_since: Option<Time>,
+        /// The name of the ProvisioningIncident that this pod is part of.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub incident: Option<String>,
+        /// Changes that bear on the cause and came shortly before it, newest first.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        pub changes: Vec<Change>,
         /// The steps from the pod to the cause.
         #[serde(skip_serializing_if = "Vec::is_empty")]
         pub chain: Vec<String>,
@@ -202,6 +184,31 @@ parts! {
         pub first_seen: Option<Time>,
         /// How often it was said.
         pub count: u32,
+    }
+
+    pub struct Change {
+        /// What changed, in a sentence.
+        pub summary: String,
+        /// The object that changed, as Kind/name.
+        pub object: String,
+        /// Its namespace, if it has one.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub namespace: Option<String>,
+        /// When, if that is known.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub time: Option<Time>,
+        /// The program that wrote it, such as helm, if that is known.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub manager: Option<String>,
+        /// The field, such as limits.cpu. Absent where it is unknown, or the object was created or deleted.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub field: Option<String>,
+        /// Its old value, or unset, if that is known.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub from: Option<String>,
+        /// Its new value, or unset, if that is known.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub to: Option<String>,
     }
 
     pub struct Fix {

@@ -230,6 +230,7 @@ impl Cluster {
             old.groups == status.groups && old.halted == status.halted && gap < Some(SignedDuration::from_mins(2))
         };
         let changed = !self.autoscaler.as_ref().is_some_and(continues);
+        self.witness_groups(&status, now);
         self.autoscaler = Some(status);
         Ok(change_if(changed, Change::Everything))
     }

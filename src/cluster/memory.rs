@@ -6,6 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::failure::Failure;
+use super::journal::Journal;
 use super::pending::WorkloadId;
 use crate::api::Reason;
 use crate::cloud::Size;
@@ -43,6 +44,8 @@ pub struct Memory {
     /// What nodes and claims have shown of their sizes.
     pub sizes: BTreeMap<Name, Size>,
     pub clocks: Vec<WorkloadClock>,
+    #[serde(skip_serializing_if = "Journal::is_empty")]
+    pub changes: Journal,
     /// Failures not yet counted in the metrics.
     #[serde(skip)]
     pub uncounted: Vec<(Name, Reason, Timestamp)>,
@@ -94,6 +97,7 @@ impl Memory {
                 self.remember_size(size);
             }
         }
+        self.changes.merge(saved.changes);
         self.clocks = saved.clocks;
     }
 
@@ -147,5 +151,6 @@ impl Memory {
 
     pub(super) fn forget_old(&mut self, now: Timestamp) {
         self.failures.retain(|failure| now.duration_since(failure.last_seen) < Self::RETENTION);
+        self.changes.forget_before(now.saturating_sub(Self::RETENTION).unwrap_or(now));
     }
 }

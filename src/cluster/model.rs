@@ -18,7 +18,7 @@ use crate::messages::autoscaler;
 use crate::name::{Message, Name};
 use crate::objects::{
     Conditions, CsiNode, Key, Kind, Meta, Node, NodeClaim, NodeClass, NodeOverlay, NodePool, PersistentVolume,
-    ScalerSpec, StorageClass, VolumeClaim, Workload,
+    Revision, ScalerSpec, StorageClass, VolumeClaim, Workload,
 };
 use crate::scheduling::{Labels, Resources, keys};
 use crate::text::pattern;
@@ -61,6 +61,8 @@ pub struct Cluster {
     pub departed_nodes: Vec<DepartedNode>,
     pub namespaces: BTreeMap<Name, ArcIntern<Labels>>,
     pub workloads: BTreeMap<(Kind, Key), Box<Workload>>,
+    /// Newest first. Only a cluster that is read once has them.
+    pub revisions: BTreeMap<WorkloadId, Vec<Revision>>,
     pub scalers: BTreeMap<Key, ScalerSpec>,
     pub volume_claims: HashMap<Key, Box<VolumeClaim>>,
     pub volumes: HashMap<Name, Box<PersistentVolume>>,
@@ -79,6 +81,8 @@ pub struct Cluster {
     pub azure: AzureData,
     pub memory: Memory,
     pub sight: BTreeMap<Kind, Sight>,
+    /// An object that comes again with another spec has just been edited.
+    pub is_watched: bool,
     /// Whether the objects came from files that may hold only part of the cluster.
     pub from_files: bool,
     /// The files are manifests to be applied, not a record of the cluster from which kinds could be missing.

@@ -16,6 +16,7 @@ impl Cluster {
     pub fn apply(&mut self, mut object: Object, now: Timestamp) -> Result<Change, String> {
         let (kind, key) = (object.kind(), object.meta().key());
         let name = key.name.clone();
+        self.witness(&mut object, now);
         if !matches!(kind, Kind::Pod | Kind::Job | Kind::Deployment | Kind::StatefulSet | Kind::CronJob) {
             // Large clusters have thousands of these, and only pods and their owners are looked up by UID.
             (object.meta_mut().uid, object.meta_mut().owner_references) = Default::default();
@@ -93,6 +94,7 @@ impl Cluster {
 
     pub fn remove(&mut self, kind: Kind, key: &Key, now: Timestamp) -> Change {
         let name = &key.name;
+        self.witness_deletion(kind, key, now);
         match kind {
             Kind::Pod if self.pending.remove(key).is_some() => Change::Pod(key.clone()),
             Kind::Pod => change_if(self.placed.remove(key), Change::Load),

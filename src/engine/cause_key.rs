@@ -54,6 +54,17 @@ impl CauseKey {
     }
 }
 
+impl Subject {
+    /// The tenant that can make any number of these.
+    pub fn namespace(&self) -> Option<&Name> {
+        match self {
+            Self::DaemonSet { namespace, .. } | Self::Label { namespace, .. } => Some(namespace),
+            Self::Workload(id) => Some(&id.namespace),
+            _ => None,
+        }
+    }
+}
+
 /// `None` where it is the workload that someone would change.
 fn shared_subject(cause: &Cause, at: &Scene) -> Option<Subject> {
     let label = |key: &Name| Some(Subject::Label { namespace: at.demand.namespace().clone(), key: key.clone() });
@@ -64,10 +75,17 @@ fn shared_subject(cause: &Cause, at: &Scene) -> Option<Subject> {
         Cause::Refused(Refused::RestrictedLabel { key, .. }) => label(key),
         Cause::NoSizeMatches(sizes) if sizes.by_pod => label(&sizes.key),
 
+        Cause::TooLarge(too_large) => {
+            let hog = too_large.shortfall.as_ref()?.hog(&at.world.daemons)?;
+            Some(Subject::DaemonSet { namespace: hog.footprint.namespace.clone(), name: hog.name.clone() })
+        }
+        // One taint holds all the pods that make no attempt to tolerate it.
+        Cause::Untolerated(untolerated) if untolerated.attempt.is_none() && !cause.is_system_taint() => the_pool(at),
         Cause::PortHeld(held) => {
             Some(Subject::DaemonSet { namespace: held.namespace.clone(), name: held.daemon_set.clone() })
         }
         Cause::Volume(VolumeFault::Elsewhere { missing_zone, .. }) => missing_zone.clone().map(Subject::Zone),
+        Cause::ZoneDown(down) => Some(Subject::Zone(down.zone.clone())),
         Cause::RuleUnmet(unmet) => unmet.uncovered.first().cloned().map(Subject::Zone),
 
         Cause::PoolSkipped(fault) if fault.lies_in_class() => {
@@ -104,7 +122,6 @@ fn shared_subject(cause: &Cause, at: &Scene) -> Option<Subject> {
         | Cause::Volume(_)
         | Cause::Provisioning(_)
         | Cause::Untolerated(_)
-        | Cause::TooLarge(_)
         | Cause::PodLevel(_)
         | Cause::OnItsWay(_)
         | Cause::KarpenterRefuses(_)

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use super::blind_spots::BlindSpot;
 use super::cause_key::CauseKey;
 use super::causes::Cause;
+use super::changes::Changes;
 use super::clock::later;
 use super::fixes::search::{TriedFix, search_fixes};
 use super::karpenter;
@@ -18,6 +19,7 @@ use super::scene::{PoolId, Scene};
 use super::simulation::Simulation;
 use super::timing::Timing;
 use super::world::World;
+use super::zones::in_outage;
 use crate::api::Confidence;
 use crate::cluster::{Cluster, Failure, PendingPod};
 
@@ -31,6 +33,7 @@ pub struct Diagnosis {
     pub pool: Option<PoolId>,
     pub confidence: Confidence,
     pub blind_spots: Vec<BlindSpot>,
+    pub changes: Changes,
     /// Best first. Each was tried, and left nothing in the pod's way.
     pub fixes: Vec<TriedFix>,
 }
@@ -90,6 +93,22 @@ impl<'c> Engine<'c> {
         later(pending.since(), self.world.timing.pending_after)
     }
 
+    /// The first pod's diagnosis, with fixes that are sized for each of these pods and the number of its like.
+    pub fn diagnose_for_all(&mut self, crowd: &[(&'c PendingPod, usize)]) -> Option<PodDiagnosis> {
+        let (first, _) = crowd.first()?;
+        self.set_fix_search(true);
+        self.world.crowd = crowd.iter().map(|(pending, count)| (&pending.pod, *count)).collect();
+        self.shapes.clear();
+        let diagnosis = self.diagnose(first);
+        self.shapes.clear();
+        Some(diagnosis)
+    }
+
+    /// Call it once that diagnosis has been worded.
+    pub fn dismiss_crowd(&mut self) {
+        self.world.crowd.clear();
+    }
+
     pub fn diagnose(&mut self, pending: &PendingPod) -> PodDiagnosis {
         let world = &self.world;
         let shape = Rc::new(Shape::of(world, &pending.pod));
@@ -129,6 +148,8 @@ fn without_fixes(world: &World, simulation: &Rc<Simulation>, (history, on_pod): 
         karpenter::behind_vanished_claims(&simulation.scene(world, pool), &simulation.fits, &cause, history, on_pod);
     let (cause, pool) = deeper.map_or((cause, pool), |(cause, pool)| (cause, Some(pool)));
 
+    let cause = in_outage(&simulation.scene(world, pool), &cause).map_or(cause, Cause::from);
+
     let at = &simulation.scene(world, pool);
     let blind_spots = BlindSpot::all(at, simulation, history, &cause);
     let is_doubted = blind_spots.iter().any(|spot| spot.casts_doubt) || karpenter::may_know_better(&cause, at, history);
@@ -136,6 +157,7 @@ fn without_fixes(world: &World, simulation: &Rc<Simulation>, (history, on_pod): 
         simulation: simulation.clone(),
         confidence: if is_doubted { Confidence::Suspected } else { cause.confidence() },
         fixes: Vec::new(),
+        changes: Changes::behind(&cause, at, simulation),
         blind_spots,
         cause,
         pool,

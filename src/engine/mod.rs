@@ -11,6 +11,7 @@ mod agent;
 pub mod blind_spots;
 mod cause_key;
 pub mod causes;
+pub mod changes;
 mod clock;
 mod diagnosis;
 mod events_alone;

@@ -7,11 +7,13 @@ use super::karpenter::shortage_of;
 use super::pod::demand::Demand;
 use super::pod::topology::{Rule, RuleKind};
 use super::pool_fit::PoolFit;
-use super::scene::PoolId;
+use super::scene::{PoolId, Scene};
+use super::causes::zone_down::{Tie, ZoneDown};
+use super::pod::volumes::VolumeFault;
 use super::simulation::Simulation;
 use super::world::World;
 use super::world::node_pool::Choice;
-use crate::api::Reason;
+use crate::api::{Reason, Stage, State};
 use crate::name::Name;
 use crate::scheduling::keys;
 
@@ -64,6 +66,36 @@ fn row(world: &World, simulation: &Simulation, zone: Name) -> ZoneRow {
         blocker: of_pod(demand, &zone).or_else(|| of_pools(world, demand, &fits, &zone)),
         name: zone,
     }
+}
+
+/// An outage, where the pod may go to no other zone and it is a node that it lacks.
+pub(super) fn in_outage(at: &Scene, cause: &Cause) -> Option<ZoneDown> {
+    let (world, demand, reason) = (at.world, at.demand, cause.reason());
+    let lacks_only_a_node = match cause {
+        Cause::RuleUnmet(_) | Cause::SeesNoFit(_) | Cause::Volume(VolumeFault::Elsewhere { .. }) => true,
+        Cause::PoolSkipped(_) => false,
+        _ => reason.stage() >= Stage::PoolReady && reason.state() != State::Waiting,
+    };
+    let outage = world.outages.iter().find(|outage| lacks_only_a_node && of_pod(demand, &outage.zone).is_none())?;
+    let is_down = |zone: &str| world.outages.iter().any(|outage| outage.zone == zone);
+    let of_nodes = world.node_groups.iter().map(|group| world.nodes[group[0]].zone);
+    let live: BTreeSet<&str> = of_nodes.filter(|zone| !is_down(zone) && *zone != keys::NO_ZONE).collect();
+
+    let tie = |blocker: ZoneBlocker| match blocker {
+        ZoneBlocker::OutOfReachOfClaim(claim) => Tie::Claim(claim),
+        ZoneBlocker::Rule(RuleKind::Spread { .. }) => Tie::Spread,
+        ZoneBlocker::Rule(_) => Tie::Affinity,
+        _ => Tie::Selector,
+    };
+    let ties: Option<Vec<Tie>> = live.iter().map(|zone| of_pod(demand, &(*zone).into()).map(tie)).collect();
+    let by_rule = ties.and_then(|ties| ties.into_iter().min_by_key(|tie| *tie == Tie::Selector));
+    let only_its_nodes_suit = || {
+        let mut suitable = world.nodes.iter().zip(at.node_faults).filter(|(_, faults)| faults.admits()).peekable();
+        at.agent_pool().is_some_and(|pool| pool.zones.iter().all(|zone| is_down(zone)))
+            && suitable.peek().is_some()
+            && suitable.all(|(view, _)| is_down(view.zone))
+    };
+    Some(ZoneDown { zone: outage.zone.clone(), tie: by_rule.or_else(|| only_its_nodes_suit().then_some(Tie::Selector))? })
 }
 
 fn rules_over_zones(demand: &Demand) -> impl Iterator<Item = &Rule> {

@@ -38,7 +38,19 @@ impl<'c> Explainer<'c> {
     }
 
     pub fn diagnose(&mut self, pending: &PendingPod) -> PodReport {
-        let PodDiagnosis { shared, expires } = self.engine.diagnose(pending);
+        let diagnosis = self.engine.diagnose(pending);
+        self.report(pending, diagnosis)
+    }
+
+    /// The first pod's report, with fixes that are sized for each of these pods and the number of its like.
+    pub fn diagnose_for_all(&mut self, crowd: &[(&'c PendingPod, usize)]) -> Option<PodReport> {
+        let diagnosis = self.engine.diagnose_for_all(crowd)?;
+        let report = self.report(crowd[0].0, diagnosis);
+        self.engine.dismiss_crowd();
+        Some(report)
+    }
+
+    fn report(&mut self, pending: &PendingPod, PodDiagnosis { shared, expires }: PodDiagnosis) -> PodReport {
         let workload = shared.simulation.demand.shape.workload.clone();
         PodReport::new(self.world().cluster, pending, workload, self.word(&shared), expires)
     }

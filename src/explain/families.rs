@@ -32,6 +32,7 @@ pub(super) fn wording_of(cause: &Cause) -> &dyn Wording {
         Cause::Crowded(family) => family,
         Cause::AtMaxCount(family) => family,
         Cause::SeesNoFit(family) => family,
+        Cause::ZoneDown(family) => family,
         Cause::Shortage(Shortage::Quota(family)) => &**family,
         Cause::Shortage(Shortage::NotOffered(family)) => family,
         Cause::Shortage(Shortage::Subnet(family)) => family,

@@ -26,7 +26,7 @@ impl Wording for LimitReached {
     }
 
     fn explain(&self, at: &Scene, notes: &mut Notes) {
-        let (resource, waiting) = (&self.resource, counted(at.demand.shape.replicas, "waiting pod"));
+        let (resource, waiting) = (&self.resource, counted(at.waiting(), "waiting pod"));
         let to = limit_needed(at, self)
             .map(|needed| format!(" to {} for {waiting}", needed.of(resource)))
             .unwrap_or_default();

@@ -3,11 +3,13 @@
 mod agent_pool;
 mod blind_spots;
 mod capacity;
+mod changes;
 mod commands;
 mod device_plugin;
 mod explainer;
 mod families;
 mod fixes;
+pub mod incident;
 mod labels;
 mod launch;
 mod limits;
@@ -30,6 +32,7 @@ mod storage;
 mod supply;
 mod tally;
 mod topology;
+mod zone_down;
 mod zones;
 
 pub use capacity::{Capacity, Nodes};

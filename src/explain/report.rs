@@ -6,16 +6,18 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 
+use super::changes::word_change;
 use super::notes::{evidence, tidy, to_time};
 use super::status::Explanation;
 use crate::api::{DiagnosisSpec, DiagnosisStatus, PodRef, ProvisioningDiagnosis, WorkloadRef};
-use crate::cluster::{Cluster, PendingPod, WorkloadId};
+use crate::cluster::{Alteration, Cluster, PendingPod, WorkloadId};
 use crate::messages::scheduler;
 use crate::name::{Message, Name};
 use crate::objects::Key;
 
-/// With the API server's managed fields, the stored object stays under 8 KiB.
-const MOST_BYTES: usize = 7300;
+/// With its incident's name and the API server's managed fields, the stored object stays under 8 KiB.
+const MOST_BYTES: usize = 7200;
+const MOST_CHANGES: usize = 3;
 
 /// Something said about this very pod.
 #[derive(Clone, Debug, PartialEq, Hash)]
@@ -78,9 +80,14 @@ impl PodReport {
         self.remarks.iter().for_each(|(remark, _)| (remark.source, &*remark.text).hash(hasher));
     }
 
+    pub fn changes(&self) -> impl Iterator<Item = &Alteration> {
+        self.explanation.changes.found.iter().filter(|change| change.is_timely_for(self.since)).take(MOST_CHANGES)
+    }
+
     pub fn to_resource(&self) -> ProvisioningDiagnosis {
         let mut status = self.explanation.status.clone();
         status.pending_since = Some(to_time(self.since));
+        status.changes = self.changes().map(|change| word_change(change, Some(&self.pod.namespace))).collect();
         status.conditions.iter_mut().for_each(|condition| condition.last_transition_time = Some(to_time(self.since)));
         for (remark, count) in &self.remarks {
             let mut text =

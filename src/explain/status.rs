@@ -15,13 +15,14 @@ use super::tally::describe_tally;
 use super::zones::zone_table;
 use crate::api::Condition as StatusCondition;
 use crate::api::{Blocker, Category, DiagnosisStatus, Fix, NodesVerdict, PoolVerdict, Reason, Stage, State};
+use crate::engine::changes::Changes;
 use crate::engine::pool_fit::PoolFit;
 use crate::engine::ranking::POOLS_EXAMINED;
 use crate::engine::scene::Scene;
 use crate::engine::scheduler::{Faults, Tally};
 use crate::engine::simulation::Simulation;
 use crate::engine::world::node_view::NodeView;
-use crate::engine::{Cause, Diagnosis, World};
+use crate::engine::{Cause, CauseKey, Diagnosis, World};
 use crate::name::Name;
 use crate::phrases::{counted, either};
 use crate::scheduling::keys;
@@ -35,6 +36,9 @@ pub struct Explanation {
     pub reason: Reason,
     /// How many like pods wait.
     pub replicas: usize,
+    pub key: CauseKey,
+    pub priority: i64,
+    pub changes: Changes,
     pub status: DiagnosisStatus,
 }
 
@@ -87,7 +91,20 @@ impl Explanation {
             omitted: left_out(world, pools.len()),
         };
         tidy_all(&mut status);
-        Self { cause: cause.clone(), reason, replicas: at.demand.shape.replicas, status }
+        Self {
+            cause: cause.clone(),
+            replicas: at.demand.shape.replicas,
+            key: diagnosis.key(world),
+            priority: at.demand.spec().priority,
+            changes: diagnosis.changes.clone(),
+            reason,
+            status,
+        }
+    }
+
+    /// An ordinary wait is no incident.
+    pub fn incident_key(&self) -> Option<&CauseKey> {
+        (self.reason.state() != State::Waiting).then_some(&self.key)
     }
 }
 
@@ -128,7 +145,7 @@ fn fixes_in_order(at: &Scene, diagnosis: &Diagnosis, advice: Vec<Fix>) -> Vec<Fi
     };
     // Where the cluster is the wrong shape, mending it is better than weakening the workload.
     let in_order = match diagnosis.cause.reason().category() {
-        Category::AgentPool => [advice, tried(false), tried(true)],
+        Category::AgentPool if !matches!(diagnosis.cause, Cause::ZoneDown(_)) => [advice, tried(false), tried(true)],
         _ => [tried(false), advice, tried(true)],
     };
     in_order.into_iter().flatten().collect()

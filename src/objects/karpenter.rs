@@ -10,6 +10,7 @@ use crate::slim::slim;
 
 slim! {
     pub struct NodePool {
+        #[serde(deserialize_with = "super::meta::stamped")]
         pub metadata: Meta,
         pub spec: NodePoolSpec,
         pub status: NodePoolStatus,
@@ -66,6 +67,7 @@ slim! {
     }
 
     pub struct NodeOverlay {
+        #[serde(deserialize_with = "super::meta::stamped")]
         pub metadata: Meta,
         pub spec: OverlaySpec,
         pub status: OverlayStatus,
@@ -82,6 +84,7 @@ slim! {
     }
 
     pub struct NodeClass {
+        #[serde(deserialize_with = "super::meta::stamped")]
         pub metadata: Meta,
         pub spec: ClassSpec,
         pub status: ClassStatus,

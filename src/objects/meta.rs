@@ -4,6 +4,7 @@ use internment::ArcIntern;
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer};
 
+use super::stamp::{ManagedFields, Stamp};
 use crate::name::{Message, Name};
 use crate::scheduling::Labels;
 use crate::slim::slim;
@@ -19,6 +20,9 @@ slim! {
         pub owner_references: Vec<Owner>,
         pub creation_timestamp: Option<Timestamp>,
         pub deletion_timestamp: Option<Timestamp>,
+        /// Newest first. Only pools, classes, overlays and workloads have them, and snapshots keep them.
+        #[serde(rename = "provdiag.dev/stamps")]
+        pub stamps: Vec<Stamp>,
     }
 
     pub struct Annotations {
@@ -63,6 +67,27 @@ fn packed<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ArcIntern<Labels
     Ok(ArcIntern::new(Labels::deserialize(deserializer)?.into_iter().collect()))
 }
 
+/// Reads metadata together with its stamps.
+pub(super) fn stamped<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Meta, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Written {
+        #[serde(flatten)]
+        meta: Meta,
+        generation: Option<i64>,
+        #[serde(default)]
+        managed_fields: Vec<ManagedFields>,
+    }
+    let Written { mut meta, generation, managed_fields } = Written::deserialize(deserializer)?;
+    meta.stamps.extend(Stamp::all(&managed_fields));
+    // A write that changes only labels or annotations moves a manager's time too.
+    if let (Some(1), Some(created)) = (generation, meta.creation_timestamp) {
+        meta.stamps = vec![Stamp { time: created, ..meta.stamps.pop().unwrap_or_default() }];
+    }
+    meta.stamps.shrink_to_fit();
+    Ok(meta)
+}
+
 impl Owner {
     /// The API server takes any text in an owner reference, and a workload's kind and name become metric labels.
     pub fn could_exist(&self) -> bool {
@@ -81,6 +106,11 @@ impl Meta {
 
     pub fn owner(&self) -> Option<&Owner> {
         self.owner_references.iter().find(|owner| owner.controller).or(self.owner_references.first())
+    }
+
+    /// The stamps of writes after the one that created it.
+    pub fn edits(&self) -> impl Iterator<Item = &Stamp> {
+        self.stamps.iter().filter(|stamp| Some(stamp.time) > self.creation_timestamp)
     }
 
     pub fn is_deleting(&self) -> bool {

@@ -13,7 +13,9 @@ mod node;
 mod pod;
 mod pod_spec;
 mod requests;
+mod revision;
 mod scaler;
+mod stamp;
 mod storage;
 mod workload;
 
@@ -26,6 +28,8 @@ pub use node::*;
 pub use pod::*;
 pub use pod_spec::*;
 pub use requests::*;
+pub use revision::*;
 pub use scaler::*;
+pub use stamp::{Area, Stamp};
 pub use storage::*;
 pub use workload::*;

@@ -11,6 +11,7 @@ use crate::slim::slim;
 
 slim! {
     pub struct Workload {
+        #[serde(deserialize_with = "super::meta::stamped")]
         pub metadata: Meta,
         pub spec: WorkloadSpec,
         pub status: WorkloadStatus,

@@ -7,7 +7,7 @@ use kube::{Client, Resource};
 use super::kubernetes::Source;
 use super::listing::Listing;
 use super::resume::Watch;
-use crate::api::ProvisioningDiagnosis;
+use crate::api::{ProvisioningDiagnosis, ProvisioningIncident};
 use crate::objects::Kind;
 
 const PAGE_SIZE: u32 = 500;
@@ -21,8 +21,11 @@ pub struct Feed {
 
 impl Feed {
     pub fn new(client: &Client, source: Source, controller_namespace: &str) -> Self {
-        let resource =
-            source.kind().map_or_else(|| ApiResource::erase::<ProvisioningDiagnosis>(&()), Kind::api_resource);
+        let resource = match source.kind() {
+            Some(kind) => kind.api_resource(),
+            None if source == Source::Incidents => ApiResource::erase::<ProvisioningIncident>(&()),
+            None => ApiResource::erase::<ProvisioningDiagnosis>(&()),
+        };
         let namespace = match source {
             Source::Kind(Kind::ConfigMap) => Some("kube-system"),
             Source::Memory => Some(controller_namespace),

@@ -16,7 +16,7 @@ use super::snapshot::{SNAPSHOT_KIND, SNAPSHOT_VERSION, SnapshotHeader};
 use super::yaml::{YamlFault, read_yaml};
 use crate::cloud::azure::{Cut, Record};
 use crate::cluster::Sight;
-use crate::objects::{Kind, Object};
+use crate::objects::{Kind, Object, REVISION_KINDS};
 use crate::phrases::all_of;
 use crate::text::one_line;
 
@@ -250,6 +250,11 @@ impl Reading<'_> {
         }
         drop_nulls(&mut value);
         let is_used = self.sink.inspect(&value);
+        if REVISION_KINDS.iter().any(|(kind, _)| *kind == kind_name)
+            && let Ok(revision) = serde::Deserialize::deserialize(&value)
+        {
+            self.sink.take(Found::Revision(revision))?;
+        }
         let (api_version, name) = (value["apiVersion"].as_str(), value["metadata"]["name"].as_str());
         let title = format!("{kind_name} {}", name.unwrap_or("without a name"));
         let Some(kind) = Kind::find(api_version, kind_name) else {

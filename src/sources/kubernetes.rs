@@ -13,6 +13,7 @@ pub enum Source {
     Kind(Kind),
     Memory,
     Diagnoses,
+    Incidents,
 }
 
 impl Source {
@@ -21,6 +22,9 @@ impl Source {
         Kind::ALL.iter().copied().map(Self::Kind).chain([Self::Memory])
     }
 
+    /// What the controller writes.
+    pub const OWN: [Self; 2] = [Self::Diagnoses, Self::Incidents];
+
     /// Its label in `provdiag_source_up`.
     pub fn name(self) -> &'static str {
         match self {
@@ -28,6 +32,7 @@ impl Source {
             Self::Kind(kind) => kind.plural(),
             Self::Memory => MEMORY_CONFIG_MAP,
             Self::Diagnoses => "provisioningdiagnoses",
+            Self::Incidents => "provisioningincidents",
         }
     }
 
@@ -35,7 +40,7 @@ impl Source {
         match self {
             Self::Kind(kind) => Some(kind),
             Self::Memory => Some(Kind::ConfigMap),
-            Self::Diagnoses => None,
+            Self::Diagnoses | Self::Incidents => None,
         }
     }
 

@@ -43,11 +43,13 @@ impl Loader {
             }
             Found::Sight(kind, sight) => drop(self.cluster.sight.insert(kind, sight)),
             Found::Azure(record) => self.cluster.azure.add(record),
+            Found::Revision(revision) => self.cluster.add_revision(*revision),
             Found::Snapshot(header) => {
                 self.fixed_time = self.fixed_time.or(Some(header.time));
                 self.cluster.sight.extend(header.sight);
                 self.cluster.azure.overlay(&header.azure);
                 self.cluster.from_files = header.from_files;
+                header.revisions.into_iter().for_each(|revision| self.cluster.add_revision(revision));
             }
         }
         Ok(())

@@ -17,6 +17,7 @@ mod proxy;
 pub mod raw;
 mod receipt;
 mod resume;
+pub mod revisions;
 mod sink;
 mod snapshot;
 pub mod watch;

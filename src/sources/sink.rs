@@ -6,7 +6,7 @@ use super::snapshot::SnapshotHeader;
 use super::yaml::Scalars;
 use crate::cloud::azure::{AzureData, Record};
 use crate::cluster::Sight;
-use crate::objects::{Kind, Object};
+use crate::objects::{Kind, Object, Revision};
 
 /// One thing that a source has read.
 pub enum Found {
@@ -14,6 +14,7 @@ pub enum Found {
     /// Whether a kind's objects are all there are.
     Sight(Kind, Sight),
     Azure(Record),
+    Revision(Box<Revision>),
     Snapshot(Box<SnapshotHeader>),
 }
 

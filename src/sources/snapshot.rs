@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::cloud::azure::AzureData;
 use crate::cluster::Sight;
-use crate::objects::Kind;
+use crate::objects::{Kind, Revision};
 
 pub const SNAPSHOT_KIND: &str = "Snapshot";
 pub const SNAPSHOT_VERSION: u32 = 1;
@@ -23,4 +23,6 @@ pub struct SnapshotHeader {
     pub sight: BTreeMap<Kind, Sight>,
     #[serde(default)]
     pub azure: AzureData,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub revisions: Vec<Revision>,
 }

@@ -16,6 +16,7 @@ pub mod room;
 pub mod sizes;
 pub mod supply;
 pub mod topology;
+pub mod zone_down;
 
 use serde::{Deserialize, Serialize};
 
@@ -38,6 +39,7 @@ use room::{PortHeld, TooLarge};
 use sizes::{NoSizeMatches, TooFewValues};
 use supply::Shortage;
 use topology::RuleUnmet;
+use zone_down::ZoneDown;
 
 /// Declares `Cause`, with a conversion from each family.
 macro_rules! causes {
@@ -88,6 +90,7 @@ causes! {
     Crowded(Crowded),
     AtMaxCount(AtMaxCount),
     SeesNoFit(SeesNoFit),
+    ZoneDown(ZoneDown),
     Shortage(Shortage),
     LaunchFailing(Box<LaunchFailing>),
     NewNode(NodeFault),
@@ -132,6 +135,7 @@ impl Cause {
             | Self::TooFewValues(_)
             | Self::LimitReached(_)
             | Self::Crowded(_)
+            | Self::ZoneDown(_)
             | Self::PodLevel(_)
             | Self::Stalled(_)
             | Self::NoNodePools => Confidence::Derived,

@@ -8,7 +8,7 @@ use crate::api::Reason;
 use crate::cloud::{Catalog, Measure, SizeSet};
 use crate::cluster::Load;
 use crate::engine::pod::demand::Demand;
-use crate::engine::world::daemons::EmptyNode;
+use crate::engine::world::daemons::{Daemon, Daemons, EmptyNode};
 use crate::engine::world::node_pool::{DaemonGroup, NodePoolModel};
 use crate::name::Name;
 use crate::objects::HostPort;
@@ -38,6 +38,14 @@ pub struct Shortfall {
 }
 
 impl Shortfall {
+    /// The DaemonSet that takes most of the node, where the pod would fit without it.
+    pub fn hog<'a>(&self, daemons: &'a Daemons) -> Option<&'a Daemon> {
+        let share = |daemon: &&Daemon| daemon.footprint.requests.get(&self.resource);
+        let hog = daemons.iter().filter(|daemon| share(daemon) <= self.daemons).max_by_key(share)?;
+        let fits_without = self.need + self.daemons - share(&hog) <= self.allocatable;
+        (share(&hog) * 2 > self.allocatable && fits_without).then_some(hog)
+    }
+
     pub fn room(&self) -> Quantity {
         (self.allocatable - self.daemons).max(Quantity::ZERO)
     }

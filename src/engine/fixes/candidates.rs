@@ -36,6 +36,7 @@ pub(super) fn edits_for(cause: &Cause, at: &Scene) -> Vec<Edit> {
         Cause::Undefined(undefined) => for_undefined(undefined),
         Cause::Pinned(pinned) => vec![drop_selector(&pinned.key)],
         Cause::RuleUnmet(unmet) => for_rule(unmet, at),
+        Cause::ZoneDown(_) => for_outage(at),
         Cause::TooLarge(too_large) => for_too_large(too_large, at),
         Cause::PortHeld(held) => vec![PodEdit::DropHostPort(held.port.port).into()],
         Cause::NoSizeMatches(sizes) => for_sizes(sizes, at),
@@ -183,6 +184,18 @@ fn for_rule(unmet: &RuleUnmet, at: &Scene) -> Vec<Edit> {
         RuleKind::Repelled => {}
     }
     edits
+}
+
+/// Only spread can be told to go on without the zone.
+fn for_outage(at: &Scene) -> Vec<Edit> {
+    let edits = at.demand.topology.hard_rules().filter(|rule| keys::is_zone(&rule.key)).flat_map(|rule| match rule.kind {
+        RuleKind::Spread { honors_taints: false, .. } => {
+            vec![PodEdit::HonorTaints(rule.position), PodEdit::SoftenSpread(rule.position)]
+        }
+        RuleKind::Spread { .. } => vec![PodEdit::SoftenSpread(rule.position)],
+        _ => Vec::new(),
+    });
+    edits.map(Edit::from).collect()
 }
 
 fn for_too_large(too_large: &TooLarge, at: &Scene) -> Vec<Edit> {

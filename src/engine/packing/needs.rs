@@ -1,6 +1,7 @@
 //! The figure at which all the waiting replicas of a diagnosed pod would get a node.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
 use super::ledger::Ceiling;
 use super::outlook::lift_walls;
@@ -8,8 +9,8 @@ use super::packer::{Packer, Request};
 use super::replicas::Batch;
 use crate::engine::causes::limits::LimitReached;
 use crate::engine::causes::supply::QuotaSpent;
+use crate::engine::pod::shape::Shape;
 use crate::engine::scene::{PoolId, Scene};
-use crate::engine::scheduler::Faults;
 use crate::scheduling::Quantity;
 
 pub fn limit_needed(at: &Scene, limit: &LimitReached) -> Option<Quantity> {
@@ -30,12 +31,16 @@ pub fn count_needed(at: &Scene) -> i64 {
 fn figure(at: &Scene, ceiling: Ceiling, one_node: Quantity) -> Quantity {
     let (world, shape) = (at.world, &at.demand.shape);
     let least = ceiling.figure(world, ceiling.balance(world).0 + one_node);
-    if shape.replicas <= 1 || !world.searches_fixes {
+    if at.waiting() <= 1 || !world.searches_fixes {
         return least;
     }
-    let passed_over = (0..at.node_faults.len()).filter(|node| at.node_faults[*node] == Faults::NONE).collect();
-    let batch = Batch { shape: shape.clone(), count: shape.replicas, new_claims: Vec::new(), passed_over };
-    let request = Request { ahead: &[], asked: &[vec![batch]] };
+    // They wait, so none of today's nodes takes them, whatever room it seems to have.
+    let batch = |shape, count| Batch { shape, count, new_claims: Vec::new(), passed_over: (0..world.nodes.len()).collect() };
+    let batches = match &world.crowd[..] {
+        [] => vec![batch(shape.clone(), shape.replicas)],
+        crowd => crowd.iter().map(|(pod, count)| batch(Rc::new(Shape::of(world, pod)), *count)).collect(),
+    };
+    let request = Request { ahead: &[], asked: &[batches] };
 
     let mut packer = Packer::pack(world, request, BTreeMap::from([(ceiling.clone(), Ceiling::NONE)]));
     let (_, figures) = lift_walls(world, request, &mut packer, BTreeSet::from([ceiling.clone()]));

@@ -9,6 +9,7 @@ pub mod narrowed;
 pub mod node_labels;
 pub mod node_pool;
 pub mod node_view;
+pub mod outages;
 pub mod pool_fault;
 pub mod supply;
 
@@ -34,6 +35,7 @@ use launches::Launches;
 use node_labels::NodeLabels;
 use node_pool::{NodePoolModel, PoolInputs};
 use node_view::NodeView;
+use outages::Outage;
 use supply::Supply;
 
 /// Cheap to clone, so that a fix can be tried on a copy with one pool changed.
@@ -47,10 +49,13 @@ pub struct World<'c> {
     pub configured_at: Option<Timestamp>,
     /// Whether fixes are searched, and sized for all who wait. Either costs more than the diagnosis.
     pub searches_fixes: bool,
+    /// Whom fixes are sized for, as a pod and the number of its like. If empty, the diagnosed pod's replicas.
+    pub crowd: Vec<(&'c Pod, usize)>,
     pub nodes: Rc<Vec<NodeView<'c>>>,
     pub node_labels: Rc<NodeLabels<'c>>,
     /// Positions in `nodes`, by pool and zone.
     pub node_groups: Rc<Vec<Vec<usize>>>,
+    pub outages: Rc<[Outage]>,
     pub daemons: Rc<Daemons>,
     pub supply: Rc<Supply<'c>>,
     pub launches: Rc<Launches<'c>>,
@@ -97,6 +102,8 @@ impl<'c> World<'c> {
             node_pools: Vec::new(),
             agent_pools: Rc::new(AgentPool::all(cluster, clouds.home(), &catalog, &nodes)),
             node_positions: Rc::new(nodes.iter().map(|view| view.node.name().address()).zip(0..).collect()),
+            outages: Outage::all(&nodes).into(),
+            crowd: Vec::new(),
             node_labels: Rc::new(NodeLabels::new(&nodes)),
             class_sizes: Rc::default(),
             waiting: Rc::new(waiting),

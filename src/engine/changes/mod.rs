@@ -1,0 +1,67 @@
+//! What changed: the alterations that bear on a cause, from the journal or from the traces that they leave.
+
+mod suspects;
+mod traces;
+
+use std::cmp::Reverse;
+
+pub use suspects::Suspect;
+
+use super::causes::Cause;
+use super::pod::demand::Demand;
+use super::scene::Scene;
+use super::simulation::Simulation;
+use crate::api::{Category, Reason, State};
+use crate::cluster::{Alteration, Value};
+use crate::objects::Kind;
+use crate::scheduling::{Requirement, Requirements, keys};
+
+#[derive(Clone, Debug, Default)]
+pub struct Changes {
+    /// Newest first, and of any age.
+    pub found: Vec<Alteration>,
+    pub suspects: Vec<Suspect>,
+}
+
+impl Changes {
+    pub(super) fn behind(cause: &Cause, at: &Scene, simulation: &Simulation) -> Self {
+        if cause.reason().state() == State::Waiting {
+            return Self::default();
+        }
+        let (journal, suspects) = (&at.world.cluster.memory.changes, suspects::of(cause, at));
+        let is_suspected = |alteration: &Alteration| suspects.iter().any(|suspect| suspect.covers(alteration));
+        let bears = |alteration: &&Alteration| {
+            alteration.may_harm() && (is_suspected(alteration) || closed_another_pool(alteration, cause, at, simulation))
+        };
+        let mut found: Vec<Alteration> = journal.iter().filter(bears).cloned().collect();
+        found.extend(traces::of(&suspects, at));
+        found.sort_by_key(|alteration| Reverse(alteration.time));
+        Self { found, suspects }
+    }
+}
+
+/// The pool that the pod used to go to need not be the one that now comes closest.
+fn closed_another_pool(alteration: &Alteration, cause: &Cause, at: &Scene, simulation: &Simulation) -> bool {
+    if !alteration.object.is(Kind::NodePool) {
+        return false;
+    }
+    if let Value::Pool(spec) = &alteration.from {
+        let reason = cause.reason();
+        let lacks_a_pool = reason == Reason::NoNodePools || reason.category() == Category::Workload;
+        let mut offered = Requirements::of(&spec.template.metadata.labels, &spec.template.spec.requirements);
+        offered.add(&keys::NODE_POOL.into(), &Requirement::one_of([alteration.object.name.clone()]));
+        let repels = spec.template.spec.taints.iter().any(|taint| taint.repels(&at.demand.spec().tolerations));
+        return lacks_a_pool && !repels && selects(at.demand, &offered);
+    }
+    let is_its_fit = |at: &Scene| at.node_pool().is_some_and(|pool| *pool.name() == alteration.object.name);
+    let Some(fit) = simulation.fits.iter().find(|fit| is_its_fit(&at.before(Some(fit.pool)))) else { return false };
+    let explains = |blocker: &Cause| {
+        let suspects = suspects::of(blocker, &at.before(Some(fit.pool)));
+        suspects.iter().any(|suspect| suspect.is_direct && suspect.covers(alteration))
+    };
+    !fit.blockers.is_empty() && !fit.is_partial && fit.blockers.iter().all(explains)
+}
+
+fn selects(demand: &Demand, offered: &Requirements) -> bool {
+    demand.terms.iter().any(|term| offered.admit(term, keys::is_well_known))
+}

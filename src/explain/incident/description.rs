@@ -1,0 +1,79 @@
+//! The costly part of an incident: its words, changes and fixes, from the diagnoses of its workloads.
+
+use std::cmp::Reverse;
+
+use super::waiters::Waiter;
+use crate::api::{Change, Fix, IncidentStatus};
+use crate::cluster::PendingPod;
+use crate::engine::CauseKey;
+use crate::engine::changes::Suspect;
+use crate::explain::changes::word_change;
+use crate::explain::explainer::Explainer;
+use crate::phrases::counted;
+
+/// Each is diagnosed, and packed several times over.
+const MOST_WORKLOADS: usize = 50;
+const MOST_CHANGES: usize = 5;
+const MOST_FIXES: usize = 3;
+
+pub struct Description {
+    confidence: String,
+    summary: String,
+    changes: Vec<Change>,
+    fixes: Vec<Fix>,
+    unknowns: Vec<String>,
+    /// The fields in which someone may mend it.
+    pub suspects: Vec<Suspect>,
+}
+
+impl Description {
+    /// `None` if no pod has this cause any more.
+    pub fn of(explainer: &mut Explainer, key: &CauseKey, waiters: &[Waiter]) -> Option<Self> {
+        let cluster = explainer.world().cluster;
+        let leads = waiters.iter().filter_map(|own| Some((own, &**cluster.pending.get(&own.lead.as_ref()?.1)?)));
+        let (mut crowd, mut changes, mut suspects): (Vec<(&PendingPod, usize)>, _, _) = (Vec::new(), Vec::new(), Vec::new());
+        explainer.set_fix_search(false);
+        for (waiter, lead) in leads.take(MOST_WORKLOADS) {
+            let report = explainer.diagnose(lead);
+            if report.explanation.key == *key {
+                crowd.push((lead, waiter.pods as usize));
+                changes.extend(report.changes().map(|alteration| word_change(alteration, None)));
+                suspects.extend(report.explanation.changes.suspects.iter().cloned());
+            }
+        }
+        let report = explainer.diagnose_for_all(&crowd)?;
+        let mut status = report.explanation.status.clone();
+
+        status.fixes.truncate(MOST_FIXES);
+        let (first, others) = (&report.workload, waiters.len() - 1);
+        let is_for_first = |fix: &&mut Fix| fix.target.as_ref().is_some_and(|own| first.kind == own.kind.as_str());
+        for fix in status.fixes.iter_mut().filter(is_for_first).filter(|_| others > 0) {
+            let rest = format!("It mends this one. For {}, see their own diagnoses", counted(others, "other workload"));
+            fix.caution = Some(fix.caution.take().map_or(rest.clone(), |caution| format!("{caution}. {rest}")));
+        }
+        if waiters.len() > MOST_WORKLOADS {
+            status.unknowns.push(format!("Changes and figures are for the first {MOST_WORKLOADS} workloads"));
+        }
+        let (confidence, summary, fixes, unknowns) = (status.confidence, status.summary, status.fixes, status.unknowns);
+        Some(Self { confidence, summary, changes, fixes, unknowns, suspects })
+    }
+
+    /// A change stays in the record after it has been undone or forgotten.
+    pub fn write_into(self, status: &mut IncidentStatus) {
+        (status.confidence, status.summary) = (self.confidence, self.summary);
+        (status.fixes, status.unknowns) = (self.fixes, self.unknowns);
+        for change in self.changes {
+            let is_told = |known: &Change| {
+                (&known.object, &known.namespace, &known.time) == (&change.object, &change.namespace, &change.time)
+                    && (known.field == change.field || change.field.is_none())
+            };
+            if !status.changes.iter().any(is_told) {
+                status.changes.push(change);
+            }
+        }
+        // What is shared comes before any one workload's own.
+        status.changes.sort_by_key(|change| (change.namespace.is_some(), Reverse(change.time.clone())));
+        status.changes.truncate(MOST_CHANGES);
+        status.changes.sort_by_key(|change| Reverse(change.time.clone()));
+    }
+}
