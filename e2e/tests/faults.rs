@@ -25,7 +25,7 @@ fn plane_with(pods: usize) -> Plane {
 }
 
 fn revoke_node_pools(plane: &Plane) {
-    let revoke = r#"[{"op": "test", "path": "/rules/4/resources/0", "value": "nodepools"}, {"op": "remove", "path": "/rules/4/resources/0"}]"#;
+    let revoke = r#"[{"op": "test", "path": "/rules/5/resources/0", "value": "nodepools"}, {"op": "remove", "path": "/rules/5/resources/0"}]"#;
     plane.kubectl(&["patch", "clusterrole", "provdiag", "--type=json", "-p", revoke]);
 }
 

@@ -8,7 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 
 use super::notes::{evidence, tidy, to_time};
 use super::status::Explanation;
-use crate::api::{DiagnosisSpec, DiagnosisStatus, PodRef, ProvisioningDiagnosis, WorkloadRef};
+use crate::api::{DiagnosisSpec, DiagnosisStatus, PodRef, PoolVerdict, ProvisioningDiagnosis, WorkloadRef};
 use crate::cluster::{Cluster, PendingPod, WorkloadId};
 use crate::messages::scheduler;
 use crate::name::{Message, Name};
@@ -122,6 +122,13 @@ fn json_length(value: &impl serde::Serialize) -> usize {
     serde_json::to_vec(value).map_or(0, |json| json.len())
 }
 
+/// A second blocker of one reason says less than another pool's first.
+fn drop_a_repeat(pool: &mut PoolVerdict) -> bool {
+    let is_repeat =
+        |place: &usize| pool.blockers[..*place].iter().any(|own| own.reason == pool.blockers[*place].reason);
+    (0..pool.blockers.len()).rfind(is_repeat).map(|place| pool.blockers.remove(place)).is_some()
+}
+
 /// Drops the least useful entry, and counts it in `omitted`. Returns false if there is none left to drop.
 fn shed(status: &mut DiagnosisStatus) -> bool {
     fn pop<T>(list: &mut Vec<T>, keep: usize) -> bool {
@@ -132,6 +139,7 @@ fn shed(status: &mut DiagnosisStatus) -> bool {
     let shed_from = ROUNDS.iter().find_map(|[nodes, evidence, pools, fixes, zones, unknowns, chain]| {
         (pop(&mut status.nodes, *nodes).then_some("nodes"))
             .or_else(|| pop(&mut status.evidence, *evidence).then_some("evidence"))
+            .or_else(|| status.pools.iter_mut().rev().any(drop_a_repeat).then_some("blockers"))
             .or_else(|| pop(&mut status.pools, *pools).then_some("pools"))
             .or_else(|| pop(&mut status.fixes, *fixes).then_some("fixes"))
             .or_else(|| pop(&mut status.zones, *zones).then_some("zones"))

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -38,12 +39,12 @@ var meanings = []struct {
 	{"incompatible requirements, label", []string{"LabelNotDefined", "PinnedToFixedPool"}},
 	{"incompatible requirements, key", []string{"RequirementsConflict"}},
 	{"incompatible volume requirements", []string{"VolumeZoneConflict"}},
+	// Two topology rules or two volumes that leave no common domain show only as a requirement that nothing meets.
+	{"topology.kubernetes.io/zone DoesNotExist", append([]string{"NoMatchingInstanceType", "RequirementsConflict", "VolumeZoneConflict"}, topologyReasons...)},
 	{"constraint for topology spread", topologyReasons[:1]},
 	{"constraint for pod", topologyReasons[1:]},
 	// Limits are applied first, and the message then blames whatever removed the remaining sizes.
 	{"minValues requirement is not met", []string{"MinValuesNotMet", "NodePoolLimitReached"}},
-	// Two topology rules or two volumes that leave no common domain show only as a requirement that nothing meets.
-	{"topology.kubernetes.io/zone DoesNotExist", append([]string{"NoMatchingInstanceType", "RequirementsConflict", "VolumeZoneConflict"}, topologyReasons...)},
 	{"no instance type", []string{"PodTooLarge", "ResourceNotOffered", "NoMatchingInstanceType", "HostPortConflict",
 		"NodePoolLimitReached", "RequirementsConflict", "VolumeZoneConflict"}},
 	// Without the word "incompatible", these two are about a domain that topology chose.
@@ -90,6 +91,25 @@ func agree(theirs ruling, ours diagnosis) bool {
 	return false
 }
 
+// withZonesTurned reorders the zones of each volume. Karpenter tries them all, and reports only the last one's error.
+func withZonesTurned(objects []client.Object, places int) []client.Object {
+	turned := slices.Clone(objects)
+	for i, object := range objects {
+		switch own := object.DeepCopyObject().(type) {
+		case *corev1.PersistentVolume:
+			own.Spec.NodeAffinity.Required.NodeSelectorTerms, turned[i] = turn(own.Spec.NodeAffinity.Required.NodeSelectorTerms, places), own
+		case *storagev1.StorageClass:
+			own.AllowedTopologies, turned[i] = turn(own.AllowedTopologies, places), own
+		}
+	}
+	return turned
+}
+
+func turn[T any](list []T, places int) []T {
+	places %= max(len(list), 1)
+	return slices.Concat(list[places:], list[:places])
+}
+
 func differential(s settings) int {
 	debug.SetGCPercent(400)
 	judge := newJudge(s.sizes)
@@ -107,7 +127,11 @@ func differential(s settings) int {
 			// Karpenter breaks ties between topology domains at random, and plans again every ten seconds.
 			if !agree(theirs, ours) {
 				for round := 1; round < mostRounds && !agree(theirs, ours); round++ {
-					theirs = rule(pod.(*corev1.Pod))
+					if strings.Contains(theirs.Failure, "incompatible volume requirements") {
+						theirs = judge.session(withZonesTurned(w.objects, round))(pod.(*corev1.Pod))
+					} else {
+						theirs = rule(pod.(*corev1.Pod))
+					}
 				}
 				if agree(theirs, ours) {
 					late++
