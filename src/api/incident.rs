@@ -14,7 +14,9 @@ use super::resource::{Change, Fix};
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "provdiag.dev", version = "v1alpha1", kind = "ProvisioningIncident")]
 #[kube(plural = "provisioningincidents", shortname = "pinc", status = "IncidentStatus", derive = "PartialEq")]
-#[kube(doc = "One cause for which pods get no node, and its record afterwards. Only the provdiag controller writes it.")]
+#[kube(
+    doc = "One cause for which pods get no node, and its record afterwards. Only the provdiag controller writes it."
+)]
 #[kube(printcolumn = r#"{"name":"Phase","type":"string","jsonPath":".status.phase"}"#)]
 #[kube(printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".status.reason"}"#)]
 #[kube(printcolumn = r#"{"name":"Pods","type":"integer","jsonPath":".status.pods"}"#)]

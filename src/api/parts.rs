@@ -30,4 +30,3 @@ pub(super) fn drop_defaults(schema: &mut schemars::Schema) {
         property.remove("default");
     }
 }
-

@@ -6,20 +6,23 @@ use anyhow::{Context, Result, bail};
 use jiff::{SignedDuration, Timestamp};
 use kube::api::{Api, ApiResource, ListParams};
 
+use super::all_clear::{all_clear, warn_if_old};
 use super::input::Input;
-use super::output::{Format, print_as, warn};
+use super::output::{Format, print_list, warn};
 use super::selection::{Scope, Selection};
-use super::terminal::Page;
-use crate::api::ProvisioningDiagnosis;
+use super::stored_incidents::{self, name_for};
+use super::terminal::{Page, Style};
+use super::{overview, report};
+use crate::api::{ProvisioningDiagnosis, ProvisioningIncident};
 use crate::cluster::{Cluster, PendingPod};
 use crate::controller::TimingArgs;
-use crate::explain::Explainer;
-use crate::objects::Kind;
-use crate::phrases::{age, counted};
+use crate::engine::CauseKey;
+use crate::explain::{Explainer, PodReport, incident};
+use crate::phrases::counted;
 use crate::sources::discovery::unless_absent;
 use crate::sources::kubernetes::describe;
 use crate::sources::once::{ListError, Need};
-use crate::sources::{Loader, Receipt};
+use crate::sources::{Loader, revisions};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -31,6 +34,9 @@ pub struct Args {
     /// How to print the diagnoses
     #[arg(short, long, default_value = "text", value_name = "FORMAT")]
     output: Format,
+    /// Print each workload's stages, steps, pools, nodes, evidence and every fix
+    #[arg(short, long)]
+    verbose: bool,
     #[command(flatten)]
     input: Input,
     #[command(flatten)]
@@ -43,31 +49,23 @@ impl Selection {
         let owner = meta.owner().map_or(("", ""), |owner| (&owner.kind, &owner.name));
         self.includes(&meta.namespace, &[("pod", &meta.name), owner, (&workload.kind, &workload.name)])
     }
-
-    fn exists_in(&self, cluster: &Cluster) -> bool {
-        let pods = cluster.placed.keys().map(|(namespace, name)| ("pod", namespace, name));
-        let workloads =
-            cluster.workloads.keys().map(|(kind, key)| (kind.name(), key.namespace.as_str(), key.name.as_str()));
-        // ReplicaSets are not read, but their pods' names begin with theirs.
-        let replica_sets =
-            pods.clone().filter_map(|(_, namespace, pod)| Some(("replicaset", namespace, pod.rsplit_once('-')?.0)));
-        pods.chain(workloads)
-            .chain(replica_sets)
-            .any(|(kind, namespace, name)| self.includes(namespace, &[(kind, name)]))
-    }
 }
 
 pub async fn run(mut args: Args) -> Result<()> {
     let mut loader = Loader::new(args.input.now, !args.input.files.is_empty());
-    let mut stored = Vec::new();
+    let (mut stored, mut incidents) = (Vec::new(), Some(Vec::new()));
     let (selection, receipt) = if args.input.files.is_empty() {
         let client = args.input.connection.client().await?;
         let selection = Selection::new(&args.scope, Some(client.default_namespace()), args.target.as_deref(), "pod");
         let need = Need::PodsOf(selection.namespace.as_deref());
         let receipt = match args.input.read_cluster(&client, need, &mut loader).await {
-            Err(ListError::Refused(why)) => return show_only_stored(client, &selection, &why, args.output).await,
+            Err(ListError::Refused(why)) => return show_only_stored(client, &selection, &why, &args).await,
             outcome => outcome?,
         };
+        if !loader.cluster.pending.is_empty() {
+            revisions::read(&client, &mut loader.cluster).await;
+            incidents = stored_incidents::list(&client).await.ok();
+        }
         if receipt.refusal.is_some() {
             stored = list_stored(client, &selection).await.unwrap_or_default();
         }
@@ -83,63 +81,45 @@ pub async fn run(mut args: Args) -> Result<()> {
         // Someone who asks about one pod wants an answer however short its wait has been.
         args.timing.pending_after = SignedDuration::ZERO;
     }
-    let verdicts = Explainer::new(&cluster, &(&args.timing).into(), now)
-        .diagnose_all(|pending| selection.includes_pod(&cluster, pending));
-    let mut diagnoses: Vec<_> = verdicts.iter().map(|verdict| verdict.to_resource()).collect();
+    let mut explainer = Explainer::new(&cluster, &(&args.timing).into(), now);
+    // An overview searches for fixes once for each incident.
+    let is_overview =
+        args.output == Format::Text && !args.verbose && args.target.is_none() && receipt.refusal.is_none();
+    explainer.set_fix_search(!is_overview);
+    let reports = explainer.diagnose_all(|pending| selection.includes_pod(&cluster, pending));
+    if reports.is_empty() {
+        return print(&args, &[], &all_clear(&cluster, &selection, &receipt)?, now);
+    }
+    if is_overview {
+        let name_of = |key: &CauseKey| incidents.as_ref().map(|stored| name_for(key, stored)).unwrap_or_default();
+        let mut page = Page::for_stdout();
+        overview::write(&mut page, &reports, &incident::work_out(&mut explainer, &reports, name_of), now);
+        page.blank();
+        page.item(
+            0,
+            "",
+            Style::Dim,
+            "Name a workload, such as deployment/NAME, for its own answer. --verbose gives everything.",
+        );
+        return page.print();
+    }
+
+    let mut diagnoses = with_incidents(&reports, incidents.as_deref());
     if let Some(why) = &receipt.refusal {
         prefer_stored(&mut diagnoses, stored, why);
     }
-    let all_clear = if diagnoses.is_empty() { all_clear(&cluster, &selection, &receipt)? } else { String::new() };
-    print(args.output, &diagnoses, &all_clear, now)
+    print(&args, &diagnoses, "", now)
 }
 
-fn warn_if_old(loader: &Loader) {
-    let since = |newest: Timestamp| loader.now().duration_since(newest);
-    let is_old = |newest: &Timestamp| !loader.has_fixed_time() && since(*newest) > SignedDuration::from_mins(30);
-    if let Some(newest) = loader.newest_event.filter(is_old) {
-        warn(&format!("the newest event is {} old; to answer as of then, add --now {newest:.0}", age(since(newest))));
+/// No incident is named where the stored ones could not be listed.
+fn with_incidents(reports: &[PodReport], stored: Option<&[ProvisioningIncident]>) -> Vec<ProvisioningDiagnosis> {
+    let mut names: BTreeMap<&CauseKey, String> = BTreeMap::new();
+    let mut diagnoses: Vec<_> = reports.iter().map(PodReport::to_resource).collect();
+    for (status, report) in diagnoses.iter_mut().filter_map(|diagnosis| diagnosis.status.as_mut()).zip(reports) {
+        let known = report.explanation.incident_key().zip(stored);
+        status.incident = known.map(|(key, stored)| names.entry(key).or_insert_with(|| name_for(key, stored)).clone());
     }
-}
-
-/// What to say when there is no diagnosis. That nothing is wrong needs evidence too, so without it this fails.
-fn all_clear(cluster: &Cluster, selection: &Selection, receipt: &Receipt) -> Result<String> {
-    const SAVE_PODS: &str = "add the output of: kubectl get pods -A -o yaml";
-    let place = selection.place();
-    if cluster.from_files && !cluster.sight.contains_key(&Kind::Pod) {
-        bail!("the files hold no pods, so they cannot show whether one is stuck; {SAVE_PODS}");
-    }
-    if let Some((kind, name)) = selection.target.as_ref().filter(|_| !selection.exists_in(cluster)) {
-        bail!("no {kind} \"{name}\" was found in {place}");
-    }
-    let is_a_bound_pod = selection.target.as_ref().is_some_and(|(kind, _)| kind == "pod");
-    if receipt.may_lack_pods && !is_a_bound_pod {
-        bail!("none of the pods that were read is stuck, but some may have been left out");
-    }
-
-    let pending = cluster.pending.keys().filter(|pod| selection.covers(&pod.namespace)).count();
-    let pods = pending + cluster.placed.keys().filter(|(namespace, _)| selection.covers(namespace)).count();
-    if let Some(namespace) = selection.namespace.as_deref().filter(|_| pods == 0) {
-        if cluster.from_files {
-            bail!("the files hold no waiting or running pod of {place}; {SAVE_PODS}");
-        } else if cluster.sees_all(Kind::Namespace) && !cluster.namespaces.contains_key(namespace) {
-            warn(&format!("there is no {place}"));
-        }
-    }
-    if let Some((kind, name)) = &selection.target {
-        let scope = if cluster.from_files { " in the files" } else { "" };
-        return Ok(format!("No pod of {kind}/{name}{scope} is waiting for a node."));
-    }
-    let mut sentence = match (cluster.from_files, receipt.skipped_files.len()) {
-        (false, _) => format!("No pod is stuck in {place}."),
-        (true, 0) => format!("No pod is stuck in {place}, of the {} in the files.", counted(pods, "pod")),
-        (true, skipped) => {
-            format!("None is stuck of the {} read, with {} skipped.", counted(pods, "pod"), counted(skipped, "file"))
-        }
-    };
-    if pending > 0 {
-        sentence += &format!(" Waiting, for less than --pending-after so far: {}.", counted(pending, "pod"));
-    }
-    Ok(sentence)
+    diagnoses
 }
 
 async fn list_stored(client: kube::Client, selection: &Selection) -> Result<Vec<ProvisioningDiagnosis>> {
@@ -176,7 +156,7 @@ fn prefer_stored(diagnoses: &mut [ProvisioningDiagnosis], stored: Vec<Provisioni
 }
 
 /// For those who may read diagnoses, and not even their own pods.
-async fn show_only_stored(client: kube::Client, selection: &Selection, why: &str, format: Format) -> Result<()> {
+async fn show_only_stored(client: kube::Client, selection: &Selection, why: &str, args: &Args) -> Result<()> {
     let hint = if selection.namespace.is_none() { "name your namespace with -n, because we " } else { "" };
     let listed = list_stored(client, selection).await;
     let mut found = listed.with_context(|| format!("{hint}{why}; nor can stored diagnoses be listed"))?;
@@ -191,25 +171,18 @@ async fn show_only_stored(client: kube::Client, selection: &Selection, why: &str
         bail!("{hint}{why}; no diagnosis is stored, but the controller may be down or not have written it yet");
     }
     warn(&format!("showing the controller's stored diagnoses, because we {why}"));
-    print(format, &found, "", Timestamp::now())
+    print(args, &found, "", Timestamp::now())
 }
 
-fn print(format: Format, diagnoses: &[ProvisioningDiagnosis], all_clear: &str, now: Timestamp) -> Result<()> {
-    #[derive(serde::Serialize)]
-    #[serde(rename_all = "camelCase")]
-    struct List<'a> {
-        api_version: &'a str,
-        kind: &'a str,
-        items: &'a [ProvisioningDiagnosis],
-    }
-    if format != Format::Text {
-        return print_as(format, &List { api_version: "v1", kind: "List", items: diagnoses });
+fn print(args: &Args, diagnoses: &[ProvisioningDiagnosis], all_clear: &str, now: Timestamp) -> Result<()> {
+    if args.output != Format::Text {
+        return print_list(args.output, diagnoses);
     }
     let mut page = Page::for_stdout();
     if diagnoses.is_empty() {
         page.paragraph(0, all_clear);
     } else {
-        super::report::write(&mut page, diagnoses, now);
+        report::write(&mut page, diagnoses, args.verbose, now);
     }
     page.print()
 }

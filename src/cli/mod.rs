@@ -1,15 +1,21 @@
 //! The command line, a file for each subcommand.
 
+mod all_clear;
+mod brief;
 mod capacity;
 mod check;
 mod explain;
+mod incidents;
 mod input;
 mod masking;
 mod output;
+mod overview;
+mod postmortem;
 mod receipt;
 mod report;
 mod selection;
 mod snapshot;
+mod stored_incidents;
 mod terminal;
 
 use std::io::Write;
@@ -18,7 +24,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::api::ProvisioningDiagnosis;
+use crate::api::{ProvisioningDiagnosis, ProvisioningIncident};
 use crate::controller;
 use output::{Format, has_reader_left, print_as, warn};
 
@@ -36,13 +42,15 @@ enum Command {
     Run(controller::Options),
     /// Diagnose stuck pods once, in a cluster or in saved files, with nothing installed
     Explain(explain::Args),
+    /// List the causes that pods wait on, or waited on lately, with what changed
+    Incidents(incidents::Args),
     /// Find trouble in pools and workloads before a pod is stuck
     Check(check::Args),
     /// Say how many replicas can run, on what, at what list price, and what stops the rest
     Capacity(capacity::Args),
     /// Print one file on which `explain -f` gives the same answers as on the cluster
     Snapshot(snapshot::Args),
-    /// Print the CustomResourceDefinition
+    /// Print the CustomResourceDefinitions
     Crd,
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
@@ -71,8 +79,13 @@ fn run(command: Command) -> Result<ExitCode> {
             Command::Capacity(args) => return capacity::run(args).await,
             Command::Run(options) => controller::run(options).await?,
             Command::Explain(args) => explain::run(args).await?,
+            Command::Incidents(args) => incidents::run(args).await?,
             Command::Snapshot(args) => snapshot::run(args).await?,
-            Command::Crd => print_as(Format::Yaml, &ProvisioningDiagnosis::definition())?,
+            Command::Crd => {
+                print_as(Format::Yaml, &ProvisioningDiagnosis::definition())?;
+                writeln!(std::io::stdout(), "---")?;
+                print_as(Format::Yaml, &ProvisioningIncident::definition())?;
+            }
             Command::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Cli::command(), "provdiag", &mut script);

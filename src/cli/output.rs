@@ -20,6 +20,17 @@ pub fn print_as(format: Format, value: &impl serde::Serialize) -> Result<()> {
     Ok(writeln!(std::io::stdout().lock(), "{}", text.trim_end())?)
 }
 
+pub fn print_list<T: serde::Serialize>(format: Format, items: &[T]) -> Result<()> {
+    #[derive(serde::Serialize)]
+    #[serde(rename_all = "camelCase")]
+    struct List<'a, T> {
+        api_version: &'a str,
+        kind: &'a str,
+        items: &'a [T],
+    }
+    print_as(format, &List { api_version: "v1", kind: "List", items })
+}
+
 pub fn warn(message: &str) {
     writeln!(std::io::stderr(), "provdiag: {}", one_line(message, 1000)).ok();
 }

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
+use super::brief;
 use super::terminal::{Page, Style};
 use crate::api::{DiagnosisStatus, ProvisioningDiagnosis};
 use crate::phrases::{age, all_of, counted};
 
-pub fn write(page: &mut Page, diagnoses: &[ProvisioningDiagnosis], now: Timestamp) {
+pub fn write(page: &mut Page, diagnoses: &[ProvisioningDiagnosis], is_verbose: bool, now: Timestamp) {
     let mut groups: BTreeMap<_, Vec<&ProvisioningDiagnosis>> = BTreeMap::new();
     for (diagnosis, status) in diagnoses.iter().filter_map(|diagnosis| Some((diagnosis, diagnosis.status.as_ref()?))) {
         let workload = &diagnosis.spec.workload;
@@ -31,7 +32,11 @@ pub fn write(page: &mut Page, diagnoses: &[ProvisioningDiagnosis], now: Timestam
             page.blank();
         }
         verdict(page, oldest, status, replicas, now);
-        details(page, status, now);
+        if is_verbose {
+            details(page, status, now);
+        } else {
+            brief::advice(page, &status.changes, status.fixes.first(), &status.unknowns, now);
+        }
     }
 }
 
@@ -42,11 +47,6 @@ fn verdict(
     replicas: &[&ProvisioningDiagnosis],
     now: Timestamp,
 ) {
-    let style = match status.state.as_str() {
-        "Blocked" => Style::Red,
-        "Retrying" => Style::Yellow,
-        _ => Style::Green,
-    };
     let (workload, namespace) = (&oldest.spec.workload, oldest.metadata.namespace.as_deref().unwrap_or_default());
     let waited = status
         .pending_since
@@ -56,19 +56,20 @@ fn verdict(
     page.pieces(
         0,
         &[
-            (style, format!("{}: {}", status.state, status.reason)),
+            (brief::style_of(&status.state), format!("{}: {}", status.state, status.reason)),
             (Style::Bold, format!("{} {namespace}/{}", workload.kind, workload.name)),
             (Style::Plain, format!("{} pending{waited}", counted(replicas.len(), "pod"))),
         ],
     );
     page.item(2, "", Style::Bold, &status.summary);
     let pool = status.pool.as_ref().map(|pool| format!(" Pool: {pool}.")).unwrap_or_default();
+    let incident = status.incident.as_ref().map(|name| format!(" Incident: {name}.")).unwrap_or_default();
     page.item(
         2,
         "",
         Style::Dim,
         &format!(
-            "Confidence: {}.{pool} Pods: {}.",
+            "Confidence: {}.{pool}{incident} Pods: {}.",
             status.confidence,
             all_of(replicas.iter().map(|replica| &replica.spec.pod_ref.name))
         ),
@@ -89,6 +90,9 @@ fn details(page: &mut Page, status: &DiagnosisStatus, now: Timestamp) {
         _ => (Style::Dim, format!("· {}", stage.type_)),
     });
     page.pieces(4, &stages.collect::<Vec<_>>());
+
+    section(page, "Changed", "changes", status.changes.len());
+    status.changes.iter().for_each(|change| page.item(4, "- ", Style::Plain, &brief::describe_change(change, now)));
 
     section(page, "Why", "chain", status.chain.len());
     status.chain.iter().zip(1..).for_each(|(step, number)| page.item(4, &format!("{number}. "), Style::Plain, step));

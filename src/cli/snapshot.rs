@@ -10,7 +10,7 @@ use super::masking::Masks;
 use super::output::{Format, warn};
 use crate::objects::{AUTOSCALER_STATUS, Kind, MEMORY_CONFIG_MAP, Object};
 use crate::sources::once::Need;
-use crate::sources::{Found, Loader, SNAPSHOT_KIND, SNAPSHOT_VERSION, Sink, SnapshotHeader};
+use crate::sources::{Found, Loader, SNAPSHOT_KIND, SNAPSHOT_VERSION, Sink, SnapshotHeader, revisions};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -65,7 +65,9 @@ pub async fn run(Args { input }: Args) -> Result<()> {
     let loader = Loader::new(input.now, !input.files.is_empty());
     let mut recorder = Recorder { loader, lines: Vec::new(), masks: Masks::default() };
     if input.files.is_empty() {
-        input.read_cluster(&input.connection.client().await?, Need::AllPodsAndNodes, &mut recorder).await?;
+        let client = input.connection.client().await?;
+        input.read_cluster(&client, Need::AllPodsAndNodes, &mut recorder).await?;
+        revisions::read(&client, &mut recorder.loader.cluster).await;
     } else {
         input.read_files(&mut recorder, Format::Json)?;
     }
@@ -80,6 +82,7 @@ pub async fn run(Args { input }: Args) -> Result<()> {
         from_files: cluster.from_files,
         sight: cluster.sight,
         azure: cluster.azure,
+        revisions: cluster.revisions.into_values().flatten().collect(),
     };
     let header = Typed { api_version: "provdiag.dev/v1alpha1", kind: SNAPSHOT_KIND, object: &header };
     let header = to_line(header, &mut recorder.masks);

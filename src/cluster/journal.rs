@@ -122,12 +122,14 @@ impl Journal {
             // Two replicas, or the autoscaler and Azure, may each report one change.
             let old = &self.0[position];
             let is_repeat = (&old.from, &old.to) == (&new.from, &new.to) && new.to != Value::Unknown;
-            if if is_repeat && old.area() == Some(Area::MaxCount) { old.time <= new.time } else { old.time > new.time } {
+            if if is_repeat && old.area() == Some(Area::MaxCount) { old.time <= new.time } else { old.time > new.time }
+            {
                 return;
             }
             self.0.remove(position);
         }
-        let place = self.0.partition_point(|old| (old.time, &old.object, &old.field) <= (new.time, &new.object, &new.field));
+        let place =
+            self.0.partition_point(|old| (old.time, &old.object, &old.field) <= (new.time, &new.object, &new.field));
         self.0.insert(place, new);
         if self.0.len() > MOST_ALTERATIONS {
             self.evict();

@@ -92,7 +92,9 @@ impl Settings {
         for spread in &spec.topology_spread_constraints {
             all.text(Area::Spread, &spread.topology_key, &json!(spread).to_string());
         }
-        for (key, rules) in [("podAffinity", &spec.affinity.pod_affinity), ("podAntiAffinity", &spec.affinity.pod_anti_affinity)] {
+        for (key, rules) in
+            [("podAffinity", &spec.affinity.pod_affinity), ("podAntiAffinity", &spec.affinity.pod_anti_affinity)]
+        {
             rules.required.iter().for_each(|term| all.text(Area::PodAffinity, key, &json!(term).to_string()));
         }
         for source in spec.volumes.iter().filter_map(|volume| volume.persistent_volume_claim.as_ref()) {

@@ -38,7 +38,9 @@ impl Cluster {
             Kind::NodePool => Settings::of_pool(&self.node_pools.get(&object.name)?.spec),
             Kind::NodeClass => Settings::of_class(&self.node_classes.get(&object.name)?.spec),
             Kind::NodeOverlay => Settings::of_overlay(&self.overlays.get(&object.name)?.spec),
-            kind => Settings::of_workload(&self.workloads.get(&(kind, Key::new(&object.namespace, &object.name)))?.spec),
+            kind => {
+                Settings::of_workload(&self.workloads.get(&(kind, Key::new(&object.namespace, &object.name)))?.spec)
+            }
         })
     }
 
@@ -46,7 +48,9 @@ impl Cluster {
     fn edited_settings(&self, new: &Object) -> Option<Settings> {
         let name = &new.meta().name;
         match new {
-            Object::NodePool(pool) => (self.node_pools.get(name)?.spec != pool.spec).then(|| Settings::of_pool(&pool.spec)),
+            Object::NodePool(pool) => {
+                (self.node_pools.get(name)?.spec != pool.spec).then(|| Settings::of_pool(&pool.spec))
+            }
             Object::NodeClass(class) => {
                 (self.node_classes.get(name)?.spec != class.spec).then(|| Settings::of_class(&class.spec))
             }
@@ -130,7 +134,9 @@ impl Cluster {
     fn witness_max_counts(&mut self, bounds: Vec<(ObjectId, u32, u32)>, now: Timestamp) {
         for (pool, old, new) in bounds.into_iter().filter(|(_, old, new)| old != new) {
             for difference in Settings::of_max_count(old).differences(&Settings::of_max_count(new)) {
-                self.memory.changes.record(Alteration { time: to_the_second(now), ..Alteration::new(&pool, difference) });
+                self.memory
+                    .changes
+                    .record(Alteration { time: to_the_second(now), ..Alteration::new(&pool, difference) });
             }
         }
     }

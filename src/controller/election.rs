@@ -16,7 +16,7 @@ use super::digest::digest;
 use super::input::Input;
 use super::shared::Shared;
 
-const LEASE_NAME: &str = "provdiag";
+pub const LEASE_NAME: &str = "provdiag";
 const LEASE_SECONDS: u64 = 15;
 /// The lease is renewed this long before it ends.
 const GRACE_SECONDS: u64 = 10;

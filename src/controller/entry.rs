@@ -42,6 +42,8 @@ pub struct Pending {
     /// The evaluation that the stored object is known to reflect, and the content that it then has.
     pub settled: Option<(Fingerprint, u64)>,
     pub settled_at: Timestamp,
+    /// The incident that it then named.
+    pub incident: Option<Name>,
     pub recheck_at: Option<Timestamp>,
 }
 
@@ -58,6 +60,7 @@ impl Pending {
             is_over_cap: false,
             settled: None,
             settled_at: Timestamp::UNIX_EPOCH,
+            incident: None,
             recheck_at: None,
         }
     }

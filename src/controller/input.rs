@@ -1,5 +1,6 @@
 //! Everything that the reconciler reacts to.
 
+use super::incidents::{StoredIncident, Written};
 use super::stored::Stored;
 use crate::cloud::azure::{AzureData, Call};
 use crate::objects::{Key, Object};
@@ -12,6 +13,8 @@ pub type ObjectUpdate = Update<Result<Object, (Key, String)>>;
 pub enum Input {
     Model(Source, ObjectUpdate),
     Diagnoses(Update<(Key, Stored)>),
+    Incidents(Update<Box<StoredIncident>>),
+    IncidentWritten(String, Written),
     Azure(Call, Result<Box<AzureData>, String>),
     AzureFiles(Result<Box<AzureData>, String>),
     Written(Key, WriteOutcome),

@@ -34,7 +34,7 @@ impl OpenLists {
                 }
             }
             Update::Listed => return self.0.remove(&source),
-            Update::Down(Some(Sight::NotInstalled)) if source != Source::Diagnoses => {
+            Update::Down(Some(Sight::NotInstalled)) if !Source::OWN.contains(&source) => {
                 return Some(ListedKeys::default());
             }
             Update::Gone(_) | Update::Down(_) | Update::Up => {}

@@ -1,6 +1,7 @@
 //! `provdiag run`. Watches and Azure's pollers feed one thread that owns the model and decides what to write; the
 //! async side only moves bytes.
 
+mod announcer;
 mod azure;
 mod bucket;
 mod digest;
@@ -9,6 +10,7 @@ mod entry;
 mod forecast;
 mod history;
 mod http;
+mod incidents;
 mod input;
 mod leadership;
 mod listed_keys;
@@ -35,6 +37,7 @@ use anyhow::{Context, Result};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 
+pub use election::LEASE_NAME;
 use input::Input;
 pub use options::Options;
 use shared::Shared;

@@ -22,6 +22,9 @@ pub struct Options {
     /// The most diagnoses kept at once; metrics count the pods beyond it too
     #[arg(long, env = "PROVDIAG_MAX_DIAGNOSES", default_value_t = 10_000, value_name = "N")]
     pub max_diagnoses: usize,
+    /// How long a resolved incident is kept
+    #[arg(long, env = "PROVDIAG_KEEP_INCIDENTS", default_value = "168h", value_name = "DURATION")]
+    pub keep_incidents: SignedDuration,
     /// The least severe messages logged: error, warn, info or debug
     #[arg(long, env = "PROVDIAG_LOG_LEVEL", default_value = "info", value_name = "LEVEL")]
     pub log_level: tracing::Level,

@@ -25,7 +25,7 @@ pub struct SourceHealth {
 
 impl SourceHealth {
     pub fn has_heard_from_all(&self) -> bool {
-        self.heard_from.len() == Source::of_model().count() + 1
+        self.heard_from.len() == Source::of_model().count() + Source::OWN.len()
     }
 
     pub fn trusts(&self, source: Source) -> bool {
@@ -35,7 +35,7 @@ impl SourceHealth {
     /// Until when it is worth waiting for the other sources. Writing now would mark every diagnosis as unsure, only to
     /// write them all again.
     pub fn recovering_until(&self) -> Option<Instant> {
-        let bears_on_diagnoses = |source: &Source| *source != Source::Kind(Kind::Scaler);
+        let bears_on_diagnoses = |source: &Source| !matches!(source, Source::Kind(Kind::Scaler) | Source::Incidents);
         let until = self.recovered_at? + RECOVERY;
         (self.failing.iter().any(bears_on_diagnoses) && Instant::now() < until).then_some(until)
     }
@@ -56,11 +56,19 @@ impl SourceHealth {
                 self.trust(source);
             }
             // Karpenter being absent is no failure. Our own CRD being absent is one.
-            Update::Down(Some(Sight::NotInstalled)) if source != Source::Diagnoses => {
+            Update::Down(Some(Sight::NotInstalled)) if !Source::OWN.contains(&source) => {
                 self.failing.remove(&source);
                 self.heard_from.insert(source);
             }
             Update::Down(sight) => {
+                if source == Source::Incidents
+                    && sight.is_some()
+                    && (self.trusts(source) || !self.heard_from.contains(&source))
+                {
+                    tracing::warn!(
+                        "incidents are not kept, and diagnoses go on; they need the CRD provisioningincidents.provdiag.dev and this release's ClusterRole"
+                    );
+                }
                 self.failing.insert(source);
                 if sight.is_some() {
                     self.heard_from.insert(source);

@@ -5,24 +5,76 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::api::{Reason, State};
 use crate::cluster::{WorkloadClock, WorkloadId};
+use crate::engine::CauseKey;
 use crate::name::Name;
 use crate::objects::Key;
 
 /// A workload whose pods are stuck again within this time is in the same trouble as before.
 const LONGEST_GAP: SignedDuration = SignedDuration::from_mins(10);
 
-#[derive(Clone)]
+/// Between a cause's end and the next node, a pod may seem unexplained or unserved for this long.
+pub const PASSING: SignedDuration = SignedDuration::from_secs(45);
+
+#[derive(Clone, PartialEq)]
 pub struct StuckPod {
     pub workload: WorkloadId,
     pub reason: Reason,
-    /// The last reason that was not merely waiting, which is what the wait is finally put down to.
+    /// The last real cause, which is what the wait is finally put down to.
     pub cause: Reason,
+    /// It stays while the pod recovers.
+    pub incident: Option<CauseKey>,
+    pub is_recovering: bool,
+    /// Since when its reason has been one that recovery passes through.
+    pub vague_since: Option<Timestamp>,
+    pub priority: i64,
+    /// A hash of the diagnosis that it shares with its replicas.
+    pub said: u64,
     pub pool: Name,
     pub since: Timestamp,
     pub has_diagnosis: bool,
 }
 
+fn is_real(reason: Reason) -> bool {
+    reason.state() != State::Waiting && reason != Reason::Unknown
+}
+
 impl StuckPod {
+    pub fn new(workload: WorkloadId, key: CauseKey, since: Timestamp) -> Self {
+        Self {
+            reason: key.reason,
+            cause: key.reason,
+            incident: Some(key),
+            is_recovering: false,
+            vague_since: None,
+            priority: 0,
+            said: 0,
+            pool: Name::default(),
+            has_diagnosis: true,
+            workload,
+            since,
+        }
+    }
+
+    /// Whether its present reason is what holds it.
+    pub fn has_real_cause(&self) -> bool {
+        is_real(self.reason) && !self.is_recovering
+    }
+
+    fn follow(&mut self, old: Option<&Self>, now: Timestamp) {
+        let earlier = old.map(|old| old.cause).filter(|cause| is_real(*cause));
+        let follows_another = earlier.is_some_and(|cause| cause != self.reason);
+        let is_vague = self.reason == Reason::Unknown || (self.reason == Reason::ProvisionerSilent && follows_another);
+        self.vague_since = is_vague.then(|| old.map_or(self.since, |old| old.vague_since.unwrap_or(now)));
+        self.is_recovering =
+            self.reason.state() == State::Waiting || self.vague_since.is_some_and(|since| now < since + PASSING);
+        if self.is_recovering {
+            self.incident = old.and_then(|old| old.incident.clone());
+        }
+        if !self.has_real_cause() {
+            self.cause = earlier.unwrap_or(self.reason);
+        }
+    }
+
     /// A gated pod is held on purpose, and pages no one.
     fn counts(&self) -> bool {
         self.reason != Reason::SchedulingGated
@@ -49,11 +101,7 @@ impl StuckPods {
             self.count_in_workload(&stuck);
         }
         let old = self.remove(pod, now);
-
-        let earlier_cause = old.as_ref().map(|old| old.cause).filter(|cause| cause.state() != State::Waiting);
-        if stuck.reason.state() == State::Waiting {
-            stuck.cause = earlier_cause.unwrap_or(stuck.reason);
-        }
+        stuck.follow(old.as_ref(), now);
         self.pods.insert(pod.clone(), stuck);
         old
     }
@@ -109,23 +157,38 @@ impl StuckPods {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::engine::Subject;
+
+    fn stuck(reason: Reason, since: Timestamp) -> StuckPod {
+        let workload = WorkloadId { namespace: "shop".into(), kind: "Deployment".into(), name: "web".into() };
+        StuckPod::new(workload, CauseKey { reason, subject: Subject::Cluster }, since)
+    }
+
+    #[test]
+    fn the_cause_and_the_incident_outlast_recovery_and_give_way_to_a_lasting_silence() {
+        use Reason::*;
+        let (pod, mut stuck_pods) = (Key::default(), StuckPods::default());
+        let mut after = |reason, second| {
+            stuck_pods.set(&pod, stuck(reason, Timestamp::UNIX_EPOCH), Timestamp::from_second(second).unwrap());
+            (stuck_pods.pods[&pod].cause, stuck_pods.pods[&pod].incident.as_ref().map(|key| key.reason))
+        };
+        assert_eq!(after(NodeOnItsWay, 30), (NodeOnItsWay, None));
+        assert_eq!(after(QuotaExceeded, 60), (QuotaExceeded, Some(QuotaExceeded)));
+        for (reason, second) in [(ProvisionerSilent, 70), (NodeOnItsWay, 80), (Unknown, 200)] {
+            assert_eq!(after(reason, second), (QuotaExceeded, Some(QuotaExceeded)));
+        }
+        assert_eq!(after(Unknown, 300), (QuotaExceeded, Some(Unknown)));
+        assert_eq!(after(ProvisionerSilent, 310), (ProvisionerSilent, Some(ProvisionerSilent)));
+    }
 
     #[test]
     fn a_workloads_clock_survives_replaced_pods_and_short_gaps_only() {
         let minute = |count: i64| Timestamp::from_second(count * 60).unwrap();
-        let workload = WorkloadId { namespace: "shop".into(), kind: "Deployment".into(), name: "web".into() };
+        let workload = stuck(Reason::Unknown, minute(0)).workload;
         let pod = Key::new(&"shop".into(), &"web-1".into());
         let mut stuck_pods = StuckPods::default();
         let mut since_after = |reason, from, until| {
-            let stuck = StuckPod {
-                workload: workload.clone(),
-                reason,
-                cause: reason,
-                pool: Name::default(),
-                since: minute(from),
-                has_diagnosis: true,
-            };
-            stuck_pods.set(&pod, stuck, minute(from));
+            stuck_pods.set(&pod, stuck(reason, minute(from)), minute(from));
             let since = stuck_pods.workloads.get(&workload).map(|waiting| waiting.since);
             stuck_pods.remove(&pod, minute(until));
             since

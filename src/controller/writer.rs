@@ -1,5 +1,6 @@
-//! The only code that changes the cluster: diagnoses, the memory ConfigMap and Events.
+//! The only code that changes the cluster: diagnoses, incidents, the memory ConfigMap and Events.
 
+use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,14 +11,17 @@ use kube::core::Request;
 use kube::runtime::events::{Event, Recorder};
 use kube::{Client, Resource};
 use parking_lot::Mutex;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 
+use super::incidents::{self, StoredIncident, Written};
 use super::input::{Input, WriteOutcome};
 use super::refusals::{Refusals, Write};
 use super::shared::Shared;
 use super::stored::Stored;
-use crate::api::ProvisioningDiagnosis;
+use crate::api::{ProvisioningDiagnosis, ProvisioningIncident};
 use crate::objects::{Key, MEMORY_CONFIG_MAP};
 use crate::sources::kubernetes::{describe, status_code};
 use crate::sources::raw::Raw;
@@ -33,6 +37,16 @@ pub struct Writer {
     shared: Arc<Shared>,
     inputs: mpsc::Sender<Input>,
     pub runtime: Handle,
+}
+
+/// The garbage collector often gets there first.
+async fn remove<K: Clone + DeserializeOwned + Debug>(api: &Api<K>, name: &str, uid: &str) -> kube::Result<()> {
+    let params =
+        DeleteParams::default().preconditions(Preconditions { uid: Some(uid.to_owned()), resource_version: None });
+    match api.delete(name, &params).await {
+        Err(error) if status_code(&error) != 404 => Err(error),
+        _ => Ok(()),
+    }
 }
 
 impl Writer {
@@ -108,24 +122,54 @@ impl Writer {
         });
     }
 
-    /// Creates the diagnosis, or replaces it if it carries a resource version. Where the namespace has been refusing,
-    /// nothing is sent, and the error says when to ask again.
+    /// Creates the object, or replaces it if it carries a resource version.
+    async fn store<K: Resource<DynamicType = ()> + Serialize>(&self, resource: &K) -> kube::Result<Raw> {
+        let (meta, params) = (resource.meta(), PostParams::default());
+        let requests = Request::new(K::url_path(&(), meta.namespace.as_deref()));
+        let body = serde_json::to_vec(resource).map_err(kube::Error::SerdeError)?;
+        let request = match meta.resource_version {
+            Some(_) => requests.replace(meta.name.as_deref().unwrap_or_default(), &params, body),
+            None => requests.create(&params, body),
+        };
+        self.client.request(request.map_err(kube::Error::BuildRequest)?).await
+    }
+
+    pub fn write_incident(&self, request: incidents::Request) {
+        let writer = self.clone();
+        self.runtime.spawn(async move {
+            let (name, written) = match request {
+                incidents::Request::Put(resource) => {
+                    let outcome =
+                        writer.send(writer.store(&*resource)).await.map(|sent| writer.record("incident", sent));
+                    let ProvisioningIncident { metadata, status, .. } = *resource;
+                    let written = match outcome {
+                        Some(Ok(raw)) => {
+                            Written::Stored(StoredIncident::read(&raw).version, status.unwrap_or_default().into())
+                        }
+                        Some(Err(404)) if metadata.resource_version.is_some() => Written::Gone,
+                        _ => Written::Failed,
+                    };
+                    (metadata.name.unwrap_or_default(), written)
+                }
+                incidents::Request::Delete { name, uid } => {
+                    let api: Api<ProvisioningIncident> = Api::all(writer.client.clone());
+                    let outcome =
+                        writer.send(remove(&api, &name, &uid)).await.map(|sent| writer.record("incident", sent));
+                    (name, if outcome == Some(Ok(())) { Written::Gone } else { Written::Failed })
+                }
+            };
+            writer.inputs.send(Input::IncidentWritten(name, written)).await.ok();
+        });
+    }
+
+    /// Where the namespace has been refusing, nothing is sent, and the error says when to ask again.
     pub fn put(&self, key: Key, resource: ProvisioningDiagnosis) -> Result<(), Timestamp> {
         let is_update = resource.metadata.resource_version.is_some();
         let operation = if is_update { "update" } else { "create" };
         let write = self.admit(operation, &key.namespace, &resource.spec.workload.name)?;
         let writer = self.clone();
-        let requests = Request::new(ProvisioningDiagnosis::url_path(&(), Some(&key.namespace)));
-        let name = key.name.clone();
         self.report(key, async move {
-            let params = PostParams::default();
-            let request = async {
-                let body = serde_json::to_vec(&resource).map_err(kube::Error::SerdeError)?;
-                let request =
-                    if is_update { requests.replace(&name, &params, body) } else { requests.create(&params, body) };
-                writer.client.request::<Raw>(request.map_err(kube::Error::BuildRequest)?).await
-            };
-            match writer.attempt(write, request).await {
+            match writer.attempt(write, writer.store(&resource)).await {
                 Err(404) if is_update => Ok(WriteOutcome::Gone(None)),
                 outcome => outcome.map(|raw| WriteOutcome::Stored(Stored::read(&raw).1)),
             }
@@ -139,16 +183,7 @@ impl Writer {
         let (writer, name) = (self.clone(), key.name.clone());
         let api: Api<ProvisioningDiagnosis> = Api::namespaced(self.client.clone(), &key.namespace);
         self.report(key, async move {
-            let params = DeleteParams::default()
-                .preconditions(Preconditions { uid: Some(uid.to_string()), resource_version: None });
-            // The pod's garbage collector often gets there first.
-            let request = async {
-                match api.delete(&name, &params).await {
-                    Err(error) if status_code(&error) != 404 => Err(error),
-                    _ => Ok(()),
-                }
-            };
-            writer.attempt(write, request).await.map(|()| WriteOutcome::Gone(Some(uid)))
+            writer.attempt(write, remove(&api, &name, &uid)).await.map(|()| WriteOutcome::Gone(Some(uid)))
         });
         Ok(())
     }

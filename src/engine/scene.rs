@@ -40,7 +40,12 @@ impl<'a> Scene<'a> {
 
     /// How many pods a fix is sized for.
     pub fn waiting(&self) -> usize {
-        self.world.crowd.iter().map(|(_, pods)| *pods).reduce(usize::saturating_add).unwrap_or(self.demand.shape.replicas)
+        self.world
+            .crowd
+            .iter()
+            .map(|(_, pods)| *pods)
+            .reduce(usize::saturating_add)
+            .unwrap_or(self.demand.shape.replicas)
     }
 
     pub fn node_pool(&self) -> Option<&'a NodePoolModel> {

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use super::causes::Cause;
+use super::causes::zone_down::{Tie, ZoneDown};
 use super::karpenter::shortage_of;
 use super::pod::demand::Demand;
 use super::pod::topology::{Rule, RuleKind};
+use super::pod::volumes::VolumeFault;
 use super::pool_fit::PoolFit;
 use super::scene::{PoolId, Scene};
-use super::causes::zone_down::{Tie, ZoneDown};
-use super::pod::volumes::VolumeFault;
 use super::simulation::Simulation;
 use super::world::World;
 use super::world::node_pool::Choice;
@@ -95,7 +95,10 @@ pub(super) fn in_outage(at: &Scene, cause: &Cause) -> Option<ZoneDown> {
             && suitable.peek().is_some()
             && suitable.all(|(view, _)| is_down(view.zone))
     };
-    Some(ZoneDown { zone: outage.zone.clone(), tie: by_rule.or_else(|| only_its_nodes_suit().then_some(Tie::Selector))? })
+    Some(ZoneDown {
+        zone: outage.zone.clone(),
+        tie: by_rule.or_else(|| only_its_nodes_suit().then_some(Tie::Selector))?,
+    })
 }
 
 fn rules_over_zones(demand: &Demand) -> impl Iterator<Item = &Rule> {

@@ -99,7 +99,8 @@ impl Stamp {
     /// Newest first. A manager that owns nothing which bears on placement leaves none.
     pub(super) fn all(entries: &[ManagedFields]) -> Vec<Self> {
         let stamp = |entry: &ManagedFields| {
-            let (spec, mut areas) = (entry.fields.get("f:spec").filter(|_| entry.subresource.is_empty())?, BTreeSet::new());
+            let (spec, mut areas) =
+                (entry.fields.get("f:spec").filter(|_| entry.subresource.is_empty())?, BTreeSet::new());
             Area::gather(spec, &mut areas);
             let matters = !areas.is_empty() || spec.as_object()?.is_empty();
             let stamp = Self { manager: entry.manager.clone(), time: entry.time?, areas: areas.into_iter().collect() };

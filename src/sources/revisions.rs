@@ -17,11 +17,14 @@ const MOST_NAMESPACES: usize = 20;
 pub async fn read(client: &Client, cluster: &mut Cluster) {
     let of_pods: BTreeSet<&Name> = cluster.pending.keys().map(|pod| &pod.namespace).collect();
     let daemon_sets = cluster.workloads_of(Kind::DaemonSet).map(|set| &set.metadata);
-    let of_daemons: BTreeSet<&Name> = daemon_sets.filter(|meta| meta.edits().next().is_some()).map(|meta| &meta.namespace).collect();
+    let of_daemons: BTreeSet<&Name> =
+        daemon_sets.filter(|meta| meta.edits().next().is_some()).map(|meta| &meta.namespace).collect();
     let wanted = of_pods.iter().chain(of_daemons.difference(&of_pods).filter(|_| !of_pods.is_empty()));
     let namespaces: Vec<Name> = wanted.take(MOST_NAMESPACES).map(|namespace| (*namespace).clone()).collect();
 
-    for (namespace, (kind, plural)) in namespaces.iter().flat_map(|namespace| REVISION_KINDS.map(|kind| (namespace, kind))) {
+    for (namespace, (kind, plural)) in
+        namespaces.iter().flat_map(|namespace| REVISION_KINDS.map(|kind| (namespace, kind)))
+    {
         let resource = ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk("apps", "v1", kind), plural);
         let request = Request::new(DynamicObject::url_path(&resource, Some(namespace)));
         let mut listing = Listing::new(client.clone(), resource, request, ListParams::default().limit(500));

@@ -7,16 +7,17 @@ use std::time::Instant;
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::api::{Category, Reason, Stage, State};
+use crate::api::{Category, Reason, Stage};
 use crate::cluster::{Change, Cluster, WorkloadId};
 use crate::controller::digest::digest;
 use crate::controller::entry::Fingerprint;
 use crate::controller::history::History;
+use crate::controller::incidents::Incidents;
 use crate::controller::queue::{Lane, TURN};
 use crate::controller::rechecks::{Rechecks, Scope};
 use crate::controller::shared::Shared;
 use crate::controller::stored;
-use crate::controller::stuck_pods::StuckPod;
+use crate::controller::stuck_pods::{PASSING, StuckPod};
 use crate::controller::worklist::Worklist;
 use crate::explain::{Explainer, Explanation, PodReport};
 use crate::name::Name;
@@ -42,7 +43,7 @@ impl SharedPart {
                 .map(|class| &class.spec);
             let template = cluster.workload(&report.workload).map(|workload| &*workload.spec.pod_template().spec);
             let spec = cluster.pending.get(&report.pod).map(|pending| &*pending.pod.spec);
-            let Explanation { cause, reason, replicas, .. } = &*report.explanation;
+            let Explanation { cause, reason, replicas, changes, .. } = &*report.explanation;
             let is_in_manifest =
                 matches!(reason.category(), Category::Workload | Category::Storage | Category::NodePool);
             let common = Fingerprint {
@@ -56,6 +57,7 @@ impl SharedPart {
                     template,
                     spec,
                     replicas,
+                    &changes.found,
                 )),
                 details: 0,
             };
@@ -73,6 +75,7 @@ pub(super) struct Evaluator {
     pub worklist: Worklist,
     pub rechecks: Rechecks,
     pub history: History,
+    pub incidents: Incidents,
     shared: Arc<Shared>,
     max_diagnoses: usize,
     /// A pod has become stuck or stopped being so since the cap was last shared out.
@@ -80,9 +83,9 @@ pub(super) struct Evaluator {
 }
 
 impl Evaluator {
-    pub(super) fn new(shared: Arc<Shared>, history: History, max_diagnoses: usize) -> Self {
+    pub(super) fn new(shared: Arc<Shared>, history: History, incidents: Incidents, max_diagnoses: usize) -> Self {
         let rechecks = Rechecks::new(Instant::now());
-        Self { worklist: Worklist::default(), rechecks, history, shared, max_diagnoses, is_cap_stale: false }
+        Self { worklist: Worklist::default(), rechecks, history, incidents, shared, max_diagnoses, is_cap_stale: false }
     }
 
     /// Marks the pods that a change to the model may touch.
@@ -194,9 +197,8 @@ impl Evaluator {
         pending.stuck = evaluated.as_ref().map(|(_, fingerprint)| *fingerprint);
 
         let recheck = match &evaluated {
-            Some((report, _)) => {
-                self.record_stuck(key, report, now);
-                report.expires
+            Some((report, fingerprint)) => {
+                self.record_stuck(key, report, fingerprint.shared, now).into_iter().chain(report.expires).min()
             }
             None => {
                 self.record_not_stuck(key, now);
@@ -208,24 +210,55 @@ impl Evaluator {
         evaluated
     }
 
-    fn record_stuck(&mut self, key: &Key, report: &PodReport, now: Timestamp) {
-        let Some(pending) = self.worklist.pending_mut(key) else { return };
+    /// Returns when a vague reason will have lasted long enough to count.
+    fn record_stuck(&mut self, key: &Key, report: &PodReport, said: u64, now: Timestamp) -> Option<Timestamp> {
+        let pending = self.worklist.pending_mut(key)?;
         let reason = report.explanation.reason;
         pending.pool = report.explanation.status.pool.as_deref().map(Name::from);
         pending.is_admitted = reason.stage() > Stage::PoolReady || reason == Reason::Unknown;
         pending.workload = report.workload.clone();
 
         let stuck = StuckPod {
-            workload: report.workload.clone(),
-            reason,
-            cause: reason,
             pool: pending.pool.clone().unwrap_or_default(),
-            since: report.since,
             has_diagnosis: !pending.is_over_cap,
+            priority: report.explanation.priority,
+            said,
+            ..StuckPod::new(report.workload.clone(), report.explanation.key.clone(), report.since)
         };
-        let replaced = self.shared.stuck_pods.lock().set(key, stuck, now);
-        if let Some(old) = replaced.filter(|old| old.workload != report.workload) {
-            self.history.forget(&old.workload, key);
+        let mut stuck_pods = self.shared.stuck_pods.lock();
+        let (replaced, stuck) = (stuck_pods.set(key, stuck, now), &stuck_pods.pods[key]);
+        if replaced.as_ref() != Some(stuck) {
+            self.incidents.touch(stuck.incident.as_ref());
+        }
+        if let Some(old) = replaced {
+            let left = self.incidents.ending_of(old.incident.as_ref().filter(|_| old.incident != stuck.incident));
+            left.into_iter().for_each(|ending| ending.moved += 1);
+            if old.workload != report.workload {
+                self.history.forget(&old.workload, key);
+            }
+        }
+        stuck.vague_since.map(|since| since + PASSING).filter(|due| *due > now)
+    }
+
+    /// The name of the pod's incident, and whether its present reason is what holds it.
+    pub(super) fn standing_of(&self, key: &Key) -> (Option<Name>, bool) {
+        let stuck_pods = self.shared.stuck_pods.lock();
+        let of_pod =
+            |stuck: &StuckPod| (self.incidents.name_of(stuck.incident.as_ref()).cloned(), stuck.has_real_cause());
+        stuck_pods.pods.get(key).map(of_pod).unwrap_or_default()
+    }
+
+    /// Also has the diagnoses that name the wrong incident written again.
+    pub(super) fn count_incidents(&mut self, cluster: &Cluster, is_whole: bool, now: Timestamp) {
+        let stuck_pods = self.shared.stuck_pods.lock();
+        self.incidents.count(&stuck_pods, &cluster.memory.changes, is_whole, now);
+        self.incidents.export(&self.shared.metrics);
+        for (key, stuck) in &stuck_pods.pods {
+            let name = self.incidents.name_of(stuck.incident.as_ref());
+            let pending = self.worklist.pending_mut(key).filter(|pending| pending.incident.as_ref() != name);
+            if pending.and_then(|pending| pending.settled.take()).is_some() {
+                self.worklist.review(key, now);
+            }
         }
     }
 
@@ -233,14 +266,17 @@ impl Evaluator {
     fn record_not_stuck(&mut self, key: &Key, now: Timestamp) -> Option<StuckPod> {
         let old = self.shared.stuck_pods.lock().remove(key, now)?;
         self.history.forget(&old.workload, key);
+        self.incidents.touch(None);
         Some(old)
     }
 
     fn end_wait(&mut self, key: &Key, was_scheduled: bool, now: Timestamp) {
         if let Some(stuck) = self.record_not_stuck(key, now) {
-            let reason = if stuck.cause.state() == State::Waiting { stuck.reason } else { stuck.cause };
+            if let Some(ending) = self.incidents.ending_of(stuck.incident.as_ref()) {
+                *(if was_scheduled { &mut ending.scheduled } else { &mut ending.deleted }) += 1;
+            }
             let outcome = if was_scheduled { "scheduled" } else { "deleted" };
-            let waits = self.shared.metrics.stuck_duration.with_label_values(&[reason.into(), outcome]);
+            let waits = self.shared.metrics.stuck_duration.with_label_values(&[stuck.cause.into(), outcome]);
             waits.observe(now.duration_since(stuck.since).as_secs_f64());
             self.is_cap_stale = true;
         }
@@ -264,5 +300,6 @@ impl Evaluator {
             self.shared.leadership.is_held(),
             now,
         );
+        self.history.announcer.send_due();
     }
 }

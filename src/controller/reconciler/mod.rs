@@ -3,6 +3,7 @@
 //! Work is cut into short rounds, so that new evidence never waits behind a storm. Between rounds only fingerprints
 //! are kept: a diagnosis is worked out in full, with its fixes, at the moment that it is written.
 
+mod chronicle;
 mod evaluate;
 mod model;
 mod publish;
@@ -17,6 +18,7 @@ use tokio::sync::mpsc;
 use super::azure::Pollers;
 use super::forecast::Forecast;
 use super::history::History;
+use super::incidents::{Incidents, StoredIncident};
 use super::input::Input;
 use super::options::Options;
 use super::shared::Shared;
@@ -27,6 +29,7 @@ use crate::explain::Explainer;
 use crate::objects::{Key, Kind};
 use crate::sources::kubernetes::Source;
 use crate::sources::watch::Update;
+use chronicle::Chronicler;
 use evaluate::Evaluator;
 use model::Model;
 use publish::Publisher;
@@ -42,6 +45,7 @@ pub struct Reconciler {
     model: Model,
     evaluator: Evaluator,
     publisher: Publisher,
+    chronicler: Chronicler,
     forecast: Forecast,
     writer: Writer,
     shared: Arc<Shared>,
@@ -57,8 +61,14 @@ impl Reconciler {
     pub fn new(options: &Options, shared: Arc<Shared>, writer: Writer, azure: Pollers) -> Self {
         Self {
             model: Model::new(shared.clone(), azure),
-            evaluator: Evaluator::new(shared.clone(), History::new(writer.clone()), options.max_diagnoses),
+            evaluator: Evaluator::new(
+                shared.clone(),
+                History::new(writer.clone()),
+                Incidents::new(options.keep_incidents),
+                options.max_diagnoses,
+            ),
             publisher: Publisher::new(writer.clone(), options.write_qps),
+            chronicler: Chronicler::new(writer.clone(), options.write_qps),
             forecast: Forecast::new(),
             writer,
             shared,
@@ -119,13 +129,17 @@ impl Reconciler {
                 self.evaluator.note(change, &self.model.cluster, now);
             }
             Input::Diagnoses(update) => self.take_diagnosis(update, now),
+            Input::Incidents(update) => self.take_incident(update),
+            Input::IncidentWritten(name, outcome) => {
+                self.chronicler.end_write(&mut self.evaluator.incidents, &name, outcome, now);
+            }
             Input::Azure(call, answer) => {
                 self.model.take_azure_answer(call, answer, now);
-                self.adopt_azure_data();
+                self.adopt_azure_data(now);
             }
             Input::AzureFiles(read) => {
                 self.model.take_azure_files(read);
-                self.adopt_azure_data();
+                self.adopt_azure_data(now);
             }
             Input::Written(key, outcome) => self.publisher.end_write(&mut self.evaluator.worklist, &key, outcome, now),
             Input::Saved(succeeded) => self.model.saver.finished(succeeded),
@@ -147,8 +161,25 @@ impl Reconciler {
         }
     }
 
-    fn adopt_azure_data(&mut self) {
-        if self.model.adopt_azure_data() {
+    fn take_incident(&mut self, update: Update<Box<StoredIncident>>) {
+        let incidents = &mut self.evaluator.incidents;
+        let key_of = |stored: &StoredIncident| Key { name: stored.name.as_str().into(), ..Key::default() };
+        let key = if let Update::Seen(stored) = &update { Some(key_of(stored)) } else { None };
+        if let Some(listed) = self.model.track(Source::Incidents, &update, key.as_ref()) {
+            incidents.observe_list(&listed);
+        }
+
+        match update {
+            Update::Seen(stored) => incidents.observe(*stored),
+            Update::Gone(identity) => incidents.observe_deletion(&identity.key().name, &identity.uid),
+            Update::Down(Some(_)) => self.shared.metrics.incident_pods.reset(),
+            Update::Up => incidents.touch(None),
+            Update::Listing | Update::Listed | Update::Down(None) => {}
+        }
+    }
+
+    fn adopt_azure_data(&mut self, now: Timestamp) {
+        if self.model.adopt_azure_data(now) {
             self.evaluator.rechecks.touch_all();
             self.is_headroom_stale = true;
             if self.is_synced {
@@ -186,6 +217,14 @@ impl Reconciler {
             && self.model.health.recovering_until().is_none()
     }
 
+    /// When the incidents are next counted, and when one is next written.
+    fn incidents_due(&self) -> [Option<Timestamp>; 2] {
+        let (incidents, is_whole) = (&self.evaluator.incidents, self.shared.ready.load(Ordering::Relaxed));
+        let may_keep = self.may_write() && self.model.health.trusts(Source::Incidents);
+        [incidents.next_count(), self.chronicler.next_due(incidents).filter(|_| is_whole)]
+            .map(|due| due.filter(|_| may_keep))
+    }
+
     fn may_save(&self) -> bool {
         self.shared.ready.load(Ordering::Relaxed)
             && self.shared.leadership.is_held()
@@ -202,8 +241,10 @@ impl Reconciler {
         let has_work = self.evaluator.has_pods_to_evaluate()
             || self.is_headroom_stale
             || worklist.writes_due() > 0
+            || !self.evaluator.history.announcer.is_idle()
             || worklist.is_writing() != self.may_write();
-        let alarm = worklist.next_alarm().map(|time| time.duration_since(Timestamp::now()));
+        let alarm = self.incidents_due().into_iter().flatten().chain(worklist.next_alarm()).min();
+        let alarm = alarm.map(|time| time.duration_since(Timestamp::now()));
         let waits = [
             has_work.then_some(Duration::ZERO),
             alarm.map(|wait| Duration::try_from(wait).unwrap_or_default()),
@@ -227,7 +268,12 @@ impl Reconciler {
         self.model.count_launch_failures(self.started, now);
         self.queue_due_work(began, now);
 
+        let [count, write] = self.incidents_due().map(|due| due.is_some_and(|due| due <= now));
+        if count && !self.evaluator.has_pods_to_evaluate() {
+            self.evaluator.count_incidents(&self.model.cluster, self.shared.ready.load(Ordering::Relaxed), now);
+        }
         let needs_explainer = std::mem::take(&mut self.is_headroom_stale)
+            || write
             || self.evaluator.has_pods_to_evaluate()
             || self.publisher.can_publish(&self.evaluator.worklist);
         let rest = if needs_explainer { self.evaluate_and_publish(began, now) } else { BETWEEN_ROUNDS };
@@ -256,6 +302,7 @@ impl Reconciler {
         self.model.update_azure_coordinates();
         self.model.prune(now);
         self.publisher.forget_answers();
+        self.evaluator.incidents.touch(None);
         self.is_headroom_stale |= !self.model.cluster.azure.usages.is_empty();
     }
 
@@ -277,10 +324,18 @@ impl Reconciler {
 
         self.evaluator.evaluate(&mut explainer, Instant::now() + ROUND, now);
         self.evaluator.enforce_cap(now);
+        self.note_readiness();
+        // First, so that a diagnosis names its incident from the start.
+        if self.incidents_due()[0].is_some_and(|due| due <= now) {
+            self.evaluator.count_incidents(&self.model.cluster, self.shared.ready.load(Ordering::Relaxed), now);
+        }
 
         let until = Instant::now() + ROUND;
         self.publisher.publish(&mut self.evaluator, &mut explainer, until, now);
         let is_behind = Instant::now() >= until;
+        if self.incidents_due()[1].is_some_and(|due| due <= now) {
+            self.chronicler.write_next(&mut self.evaluator.incidents, &mut explainer, now);
+        }
 
         self.shared.metrics.reconcile_duration.observe(began.elapsed().as_secs_f64());
         if is_behind { Duration::ZERO } else { (indexing * 10).clamp(BETWEEN_ROUNDS, LONGEST_BETWEEN_ROUNDS) }

@@ -30,7 +30,7 @@ pub(super) struct Model {
 impl Model {
     pub fn new(shared: Arc<Shared>, azure: Pollers) -> Self {
         Self {
-            cluster: Cluster { azure: azure.data(), ..Cluster::default() },
+            cluster: Cluster { azure: azure.data(), is_watched: true, ..Cluster::default() },
             health: SourceHealth::default(),
             saver: Saver::new(),
             lists: OpenLists::default(),
@@ -146,11 +146,12 @@ impl Model {
     }
 
     /// Returns whether the cluster's copy changed.
-    pub fn adopt_azure_data(&mut self) -> bool {
+    pub fn adopt_azure_data(&mut self, now: Timestamp) -> bool {
         let data = self.azure.data();
         let has_changed = data != self.cluster.azure;
         if has_changed {
-            self.cluster.azure = data;
+            self.cluster.adopt_azure(data, now);
+            self.saver.may_have_changed = true;
         }
         has_changed
     }

@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use super::evaluate::{Evaluator, SharedPart};
 use crate::controller::bucket::Bucket;
 use crate::controller::entry::{Fingerprint, Need};
+use crate::controller::history::Standing;
 use crate::controller::input::WriteOutcome;
 use crate::controller::queue::Lane;
 use crate::controller::stored;
@@ -148,16 +149,24 @@ impl Publisher {
         fingerprint: Fingerprint,
         now: Timestamp,
     ) {
+        let (incident, has_real_cause) = evaluator.standing_of(&report.pod);
         let Some(entry) = evaluator.worklist.entries.get_mut(&report.pod) else { return };
         let Some(pending) = &mut entry.pending else { return };
         let mut resource = report.to_resource();
+        resource.status.iter_mut().for_each(|status| status.incident = incident.as_ref().map(ToString::to_string));
         let content = stored::content(&resource);
         let is_news = entry.stored.as_ref().is_none_or(|stored| stored.headline != fingerprint.headline)
             || pending.settled.is_some_and(|(settled, _)| settled.mistake != fingerprint.mistake);
-        (pending.settled, pending.settled_at) = (Some((fingerprint, content)), now);
+        (pending.settled, pending.settled_at, pending.incident) = (Some((fingerprint, content)), now, incident);
 
         if let Some(status) = &resource.status {
-            evaluator.history.note(explainer.world().cluster, report, status, is_news, now);
+            evaluator.history.note(
+                explainer.world().cluster,
+                report,
+                status,
+                Standing { is_news, has_real_cause },
+                now,
+            );
         }
 
         match &entry.stored {

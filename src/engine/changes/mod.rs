@@ -31,7 +31,8 @@ impl Changes {
         let (journal, suspects) = (&at.world.cluster.memory.changes, suspects::of(cause, at));
         let is_suspected = |alteration: &Alteration| suspects.iter().any(|suspect| suspect.covers(alteration));
         let bears = |alteration: &&Alteration| {
-            alteration.may_harm() && (is_suspected(alteration) || closed_another_pool(alteration, cause, at, simulation))
+            alteration.may_harm()
+                && (is_suspected(alteration) || closed_another_pool(alteration, cause, at, simulation))
         };
         let mut found: Vec<Alteration> = journal.iter().filter(bears).cloned().collect();
         found.extend(traces::of(&suspects, at));

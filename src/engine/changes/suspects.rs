@@ -63,7 +63,11 @@ pub(super) fn of(cause: &Cause, at: &Scene) -> Vec<Suspect> {
         }
         Cause::RuleUnmet(unmet) => {
             let (key, is_spread) = (&unmet.rule(at.demand).key, matches!(unmet.kind, RuleKind::Spread { .. }));
-            if is_spread { all.pod(Area::Spread, Some(key)) } else { all.pod(Area::PodAffinity, None) }
+            if is_spread {
+                all.pod(Area::Spread, Some(key))
+            } else {
+                all.pod(Area::PodAffinity, None)
+            }
             all.pool(Area::Requirements, Some(key));
             all.indirect().selectors(Some(key));
             all.pod(Area::Replicas, None);
@@ -104,7 +108,9 @@ pub(super) fn of(cause: &Cause, at: &Scene) -> Vec<Suspect> {
         }
         Cause::Pod(PodFault::OtherScheduler(_)) => all.pod(Area::Scheduler, None),
         Cause::Pod(PodFault::DaemonDoesNotFit(_)) => all.pod(Area::Requests, None),
-        Cause::Pod(PodFault::Contradiction(_)) | Cause::Refused(_) | Cause::PreferenceMisleads(_) => all.selectors(None),
+        Cause::Pod(PodFault::Contradiction(_)) | Cause::Refused(_) | Cause::PreferenceMisleads(_) => {
+            all.selectors(None)
+        }
         Cause::Shortage(_) | Cause::LaunchFailing(_) | Cause::NewNode(_) => all.indirect().for_supply(cause.reason()),
         _ => {}
     }
@@ -134,7 +140,9 @@ impl Lineup<'_> {
     }
 
     fn class(&mut self, areas: &[Area]) {
-        let Some(class) = self.at.node_pool().map(|pool| ObjectId::named(Kind::NodeClass, pool.class_name())) else { return };
+        let Some(class) = self.at.node_pool().map(|pool| ObjectId::named(Kind::NodeClass, pool.class_name())) else {
+            return;
+        };
         areas.iter().for_each(|area| self.add(&class, *area, None));
         self.pool(Area::ClassRef, None);
     }

@@ -82,11 +82,16 @@ impl Traces<'_> {
             // A rollback takes an old revision up again.
             let latest_write = self.meta.edits().next().filter(|_| step == 0).map(|stamp| stamp.time);
             let time = if made < made_before { latest_write.or(made_before) } else { made };
-            let is_then = |stamp: &&Stamp| time.is_some_and(|time| stamp.time.duration_since(time).abs() <= CLOCK_SLACK);
+            let is_then =
+                |stamp: &&Stamp| time.is_some_and(|time| stamp.time.duration_since(time).abs() <= CLOCK_SLACK);
             let manager = self.meta.edits().find(is_then).map(|stamp| stamp.manager.clone());
 
             let latest = before.differences(&after).into_iter().filter(|(field, ..)| fields.insert(field.clone()));
-            found.extend(latest.map(|change| Alteration { time, manager: manager.clone(), ..Alteration::new(self.object, change) }));
+            found.extend(latest.map(|change| Alteration {
+                time,
+                manager: manager.clone(),
+                ..Alteration::new(self.object, change)
+            }));
         }
         found.retain(|alteration| self.suspects.iter().any(|suspect| suspect.covers(alteration)));
         found
@@ -100,7 +105,8 @@ impl Traces<'_> {
             }
         }
         // One write is told once, as exactly as it can be.
-        let exact: BTreeSet<Option<Timestamp>> = found.iter().filter(|one| one.field.is_some()).map(|one| one.time).collect();
+        let exact: BTreeSet<Option<Timestamp>> =
+            found.iter().filter(|one| one.field.is_some()).map(|one| one.time).collect();
         found.retain(|guess| guess.field.is_some() || !exact.contains(&guess.time));
         found
     }
@@ -113,7 +119,8 @@ impl Traces<'_> {
 
         // With stamps at hand, a field that none covers has not been written to since the object was made.
         let may_have_changed = stamp.is_some() || self.meta.stamps.is_empty();
-        let earlier = if may_have_changed && suspect.key.is_some() { self.earlier(&field, time) } else { Earlier::Unknown };
+        let earlier =
+            if may_have_changed && suspect.key.is_some() { self.earlier(&field, time) } else { Earlier::Unknown };
         let guess = match earlier {
             Earlier::TheSame => return None,
             Earlier::Was(before) => Alteration::new(self.object, (field.clone(), before, now())),
@@ -134,7 +141,9 @@ impl Traces<'_> {
     fn earlier(&self, field: &Field, written: Option<Timestamp>) -> Earlier {
         match field.area {
             Area::Requests => self.on_running_pods(&field.key),
-            Area::Taints | Area::Labels | Area::Requirements if self.object.is(Kind::NodePool) => self.on_nodes(field, written),
+            Area::Taints | Area::Labels | Area::Requirements if self.object.is(Kind::NodePool) => {
+                self.on_nodes(field, written)
+            }
             _ => Earlier::Unknown,
         }
     }
@@ -142,11 +151,13 @@ impl Traces<'_> {
     /// The least that a running replica of another revision asks for.
     fn on_running_pods(&self, resource: &Name) -> Earlier {
         let (cluster, shape) = (self.at.world.cluster, &self.at.demand.shape);
-        let Some(workload) = cluster.workload(&shape.workload).filter(|_| *self.object == (&shape.workload).into()) else {
+        let Some(workload) = cluster.workload(&shape.workload).filter(|_| *self.object == (&shape.workload).into())
+        else {
             return Earlier::Unknown;
         };
         let revision = ["pod-template-hash", "controller-revision-hash"];
-        let is_older = |labels: &crate::scheduling::Labels| revision.iter().any(|key| labels.get(*key) != shape.labels.get(*key));
+        let is_older =
+            |labels: &crate::scheduling::Labels| revision.iter().any(|key| labels.get(*key) != shape.labels.get(*key));
         let running = cluster.placed.in_namespace(&self.object.namespace).map(|(pod, _)| pod);
         let older = running.filter(|pod| is_older(&pod.labels) && workload.spec.selects(&pod.labels));
         // Admission adds to pods what their template lacks.

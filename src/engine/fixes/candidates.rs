@@ -188,13 +188,14 @@ fn for_rule(unmet: &RuleUnmet, at: &Scene) -> Vec<Edit> {
 
 /// Only spread can be told to go on without the zone.
 fn for_outage(at: &Scene) -> Vec<Edit> {
-    let edits = at.demand.topology.hard_rules().filter(|rule| keys::is_zone(&rule.key)).flat_map(|rule| match rule.kind {
-        RuleKind::Spread { honors_taints: false, .. } => {
-            vec![PodEdit::HonorTaints(rule.position), PodEdit::SoftenSpread(rule.position)]
-        }
-        RuleKind::Spread { .. } => vec![PodEdit::SoftenSpread(rule.position)],
-        _ => Vec::new(),
-    });
+    let edits =
+        at.demand.topology.hard_rules().filter(|rule| keys::is_zone(&rule.key)).flat_map(|rule| match rule.kind {
+            RuleKind::Spread { honors_taints: false, .. } => {
+                vec![PodEdit::HonorTaints(rule.position), PodEdit::SoftenSpread(rule.position)]
+            }
+            RuleKind::Spread { .. } => vec![PodEdit::SoftenSpread(rule.position)],
+            _ => Vec::new(),
+        });
     edits.map(Edit::from).collect()
 }
 

@@ -35,7 +35,8 @@ fn figure(at: &Scene, ceiling: Ceiling, one_node: Quantity) -> Quantity {
         return least;
     }
     // They wait, so none of today's nodes takes them, whatever room it seems to have.
-    let batch = |shape, count| Batch { shape, count, new_claims: Vec::new(), passed_over: (0..world.nodes.len()).collect() };
+    let batch =
+        |shape, count| Batch { shape, count, new_claims: Vec::new(), passed_over: (0..world.nodes.len()).collect() };
     let batches = match &world.crowd[..] {
         [] => vec![batch(shape.clone(), shape.replicas)],
         crowd => crowd.iter().map(|(pod, count)| batch(Rc::new(Shape::of(world, pod)), *count)).collect(),

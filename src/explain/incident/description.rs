@@ -31,7 +31,8 @@ impl Description {
     pub fn of(explainer: &mut Explainer, key: &CauseKey, waiters: &[Waiter]) -> Option<Self> {
         let cluster = explainer.world().cluster;
         let leads = waiters.iter().filter_map(|own| Some((own, &**cluster.pending.get(&own.lead.as_ref()?.1)?)));
-        let (mut crowd, mut changes, mut suspects): (Vec<(&PendingPod, usize)>, _, _) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut crowd, mut changes, mut suspects): (Vec<(&PendingPod, usize)>, _, _) =
+            (Vec::new(), Vec::new(), Vec::new());
         explainer.set_fix_search(false);
         for (waiter, lead) in leads.take(MOST_WORKLOADS) {
             let report = explainer.diagnose(lead);

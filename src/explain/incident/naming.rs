@@ -32,7 +32,8 @@ pub fn subject_of(key: &CauseKey) -> IncidentSubject {
 /// What a stored incident is known by, whatever its name.
 pub fn cause_id(key: &CauseKey) -> String {
     let IncidentSubject { kind, name, namespace } = subject_of(key);
-    let resource = if let Subject::PoolLimit { resource, .. } = &key.subject { Some(resource.to_string()) } else { None };
+    let resource =
+        if let Subject::PoolLimit { resource, .. } = &key.subject { Some(resource.to_string()) } else { None };
     let parts = [Some(key.reason.to_string()), Some(kind), namespace, Some(name), resource];
     parts.into_iter().flatten().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" ")
 }

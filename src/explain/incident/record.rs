@@ -93,7 +93,9 @@ pub fn with_timeline(
         }
         Some(old) => {
             let has_doubled = status.most_pods.checked_ilog2() > old.most_pods.checked_ilog2();
-            moments.extend(has_doubled.then(|| (now.clone(), format!("Grew to {}", counted(status.most_pods as usize, "pod")))));
+            moments.extend(
+                has_doubled.then(|| (now.clone(), format!("Grew to {}", counted(status.most_pods as usize, "pod")))),
+            );
             let changes = status.changes.iter().filter(|change| !old.changes.contains(change));
             moments.extend(changes.map(|change| (change.time.clone().or(now.clone()), change.summary.clone())));
             let is_surer = status.confidence != old.confidence;
@@ -103,7 +105,10 @@ pub fn with_timeline(
     if status.resolved_at.is_some() && written.is_none_or(|old| old.resolved_at != status.resolved_at) {
         let remedy = ending.and_then(|ending| ending.remedy.as_ref()).map(|remedy| word_change(remedy, None));
         moments.extend(remedy.map(|change| {
-            (change.time, format!("{}{}", change.summary, change.manager.map(|by| format!(", by {by}")).unwrap_or_default()))
+            (
+                change.time,
+                format!("{}{}", change.summary, change.manager.map(|by| format!(", by {by}")).unwrap_or_default()),
+            )
         }));
         moments.push((status.resolved_at.clone(), format!("Resolved: {}", how_it_ended(ending))));
     }

@@ -29,7 +29,9 @@ impl Waiter {
 
 impl Waiters {
     pub fn add(&mut self, more: Waiter) {
-        let Some(known) = self.0.get_mut(&more.workload) else { return drop(self.0.insert(more.workload.clone(), more)) };
+        let Some(known) = self.0.get_mut(&more.workload) else {
+            return drop(self.0.insert(more.workload.clone(), more));
+        };
         known.pods += more.pods;
         (known.priority, known.since) = (known.priority.max(more.priority), known.since.min(more.since));
         known.lead = known.lead.take().into_iter().chain(more.lead).min();
@@ -38,7 +40,9 @@ impl Waiters {
     /// Highest priority first, then longest wait.
     pub fn in_order(self) -> Vec<Waiter> {
         let mut all: Vec<Waiter> = self.0.into_values().collect();
-        all.sort_by(|a, b| (Reverse(a.priority), a.since, &a.workload).cmp(&(Reverse(b.priority), b.since, &b.workload)));
+        all.sort_by(|a, b| {
+            (Reverse(a.priority), a.since, &a.workload).cmp(&(Reverse(b.priority), b.since, &b.workload))
+        });
         all
     }
 }

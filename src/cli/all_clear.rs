@@ -1,0 +1,74 @@
+//! What to say when no pod is stuck, and when the files are too old to go by.
+
+use anyhow::{Result, bail};
+use jiff::{SignedDuration, Timestamp};
+
+use super::output::warn;
+use super::selection::Selection;
+use crate::cluster::Cluster;
+use crate::objects::Kind;
+use crate::phrases::{age, counted};
+use crate::sources::{Loader, Receipt};
+
+impl Selection {
+    fn exists_in(&self, cluster: &Cluster) -> bool {
+        let pods = cluster.placed.keys().map(|(namespace, name)| ("pod", namespace, name));
+        let workloads =
+            cluster.workloads.keys().map(|(kind, key)| (kind.name(), key.namespace.as_str(), key.name.as_str()));
+        // ReplicaSets are not read, but their pods' names begin with theirs.
+        let replica_sets =
+            pods.clone().filter_map(|(_, namespace, pod)| Some(("replicaset", namespace, pod.rsplit_once('-')?.0)));
+        pods.chain(workloads)
+            .chain(replica_sets)
+            .any(|(kind, namespace, name)| self.includes(namespace, &[(kind, name)]))
+    }
+}
+
+pub fn warn_if_old(loader: &Loader) {
+    let since = |newest: Timestamp| loader.now().duration_since(newest);
+    let is_old = |newest: &Timestamp| !loader.has_fixed_time() && since(*newest) > SignedDuration::from_mins(30);
+    if let Some(newest) = loader.newest_event.filter(is_old) {
+        warn(&format!("the newest event is {} old; to answer as of then, add --now {newest:.0}", age(since(newest))));
+    }
+}
+
+/// What to say when there is no diagnosis. That nothing is wrong needs evidence too, so without it this fails.
+pub fn all_clear(cluster: &Cluster, selection: &Selection, receipt: &Receipt) -> Result<String> {
+    const SAVE_PODS: &str = "add the output of: kubectl get pods -A -o yaml";
+    let place = selection.place();
+    if cluster.from_files && !cluster.sight.contains_key(&Kind::Pod) {
+        bail!("the files hold no pods, so they cannot show whether one is stuck; {SAVE_PODS}");
+    }
+    if let Some((kind, name)) = selection.target.as_ref().filter(|_| !selection.exists_in(cluster)) {
+        bail!("no {kind} \"{name}\" was found in {place}");
+    }
+    let is_a_bound_pod = selection.target.as_ref().is_some_and(|(kind, _)| kind == "pod");
+    if receipt.may_lack_pods && !is_a_bound_pod {
+        bail!("none of the pods that were read is stuck, but some may have been left out");
+    }
+
+    let pending = cluster.pending.keys().filter(|pod| selection.covers(&pod.namespace)).count();
+    let pods = pending + cluster.placed.keys().filter(|(namespace, _)| selection.covers(namespace)).count();
+    if let Some(namespace) = selection.namespace.as_deref().filter(|_| pods == 0) {
+        if cluster.from_files {
+            bail!("the files hold no waiting or running pod of {place}; {SAVE_PODS}");
+        } else if cluster.sees_all(Kind::Namespace) && !cluster.namespaces.contains_key(namespace) {
+            warn(&format!("there is no {place}"));
+        }
+    }
+    if let Some((kind, name)) = &selection.target {
+        let scope = if cluster.from_files { " in the files" } else { "" };
+        return Ok(format!("No pod of {kind}/{name}{scope} is waiting for a node."));
+    }
+    let mut sentence = match (cluster.from_files, receipt.skipped_files.len()) {
+        (false, _) => format!("No pod is stuck in {place}."),
+        (true, 0) => format!("No pod is stuck in {place}, of the {} in the files.", counted(pods, "pod")),
+        (true, skipped) => {
+            format!("None is stuck of the {} read, with {} skipped.", counted(pods, "pod"), counted(skipped, "file"))
+        }
+    };
+    if pending > 0 {
+        sentence += &format!(" Waiting, for less than --pending-after so far: {}.", counted(pending, "pod"));
+    }
+    Ok(sentence)
+}
