@@ -12,7 +12,7 @@ use crate::engine::causes::supply::Shortage;
 use crate::engine::karpenter::{Stage, stages};
 use crate::engine::pod::demand::Demand;
 use crate::engine::pod::recount::{Recount, Watch};
-use crate::engine::pod::topology::{Rule, RuleKind, Topology};
+use crate::engine::pod::topology::{Rule, RuleKind};
 use crate::engine::pod::volumes::driver_of;
 use crate::engine::pool_fit::PoolFit;
 use crate::engine::scene::PoolId;
@@ -77,7 +77,7 @@ impl<'w> Member<'w> {
     pub fn new(world: &'w World<'w>, batch: &Batch) -> Self {
         let (cluster, mut demand) = (world.cluster, Demand::new(world, batch.shape.clone()));
         demand.volumes.expect(cluster, &batch.new_claims, &demand.terms);
-        let topology = std::mem::replace(&mut demand.topology, Topology::default());
+        let topology = std::mem::take(&mut demand.topology);
         let lasting = Rc::new(Simulation::of(world, demand.clone()));
         demand.topology = topology;
 
