@@ -19,7 +19,7 @@ pub use change::Change;
 pub use claim_events::Step;
 pub use events::{Events, Note};
 pub use failure::{Failure, Origin};
-pub use journal::{Alteration, CLOCK_SLACK, ObjectId};
+pub use journal::{Alteration, CLOCK_SLACK, Journal, ObjectId};
 pub use memory::{Memory, WorkloadClock};
 pub use model::{Cluster, DepartedNode, KnownNode, Sight};
 pub use pending::{PendingPod, WorkloadId};

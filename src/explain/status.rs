@@ -75,6 +75,8 @@ impl Explanation {
             confidence: diagnosis.confidence.to_string(),
             pool: at.pool_name().and_then(Name::non_empty).map(Name::to_string),
             pending_since: None,
+            incident: None,
+            changes: Vec::new(),
             conditions: conditions(cause, &summary, &behind),
             pools: pools.iter().take(POOLS_EXAMINED).map(|fit| word_pool(at, fit)).collect(),
             nodes: simulation
