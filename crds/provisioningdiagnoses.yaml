@@ -80,6 +80,45 @@ spec:
                 items:
                   type: string
                 type: array
+              changes:
+                description: Changes that bear on the cause and came shortly before it, newest first.
+                items:
+                  properties:
+                    field:
+                      description: >-
+                        The field, such as limits.cpu. Absent where it is unknown, or the object was
+                        created or deleted.
+                      nullable: true
+                      type: string
+                    from:
+                      description: Its old value, or unset, if that is known.
+                      nullable: true
+                      type: string
+                    manager:
+                      description: The program that wrote it, such as helm, if that is known.
+                      nullable: true
+                      type: string
+                    namespace:
+                      description: Its namespace, if it has one.
+                      nullable: true
+                      type: string
+                    object:
+                      description: The object that changed, as Kind/name.
+                      type: string
+                    summary:
+                      description: What changed, in a sentence.
+                      type: string
+                    time:
+                      description: When, if that is known.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    to:
+                      description: Its new value, or unset, if that is known.
+                      nullable: true
+                      type: string
+                  type: object
+                type: array
               conditions:
                 description: "Provisionable, then one condition for each stage: False where it blocks, Unknown where not reached."
                 items:
@@ -177,6 +216,10 @@ spec:
                       type: boolean
                   type: object
                 type: array
+              incident:
+                description: The name of the ProvisioningIncident that this pod is part of.
+                nullable: true
+                type: string
               nodes:
                 description: Why the existing nodes do not take the pod, by pool and zone, closest first.
                 items:

@@ -15,6 +15,7 @@ groups:
           cause: >-
             {{ range query (printf "count by (reason) (provdiag_stuck_pod_since_timestamp_seconds{namespace=%q,workload_kind=%q,workload=%q})" $labels.namespace $labels.workload_kind $labels.workload) | sortByLabel "reason" }}{{ .Labels.reason }} ({{ .Value }}) {{ end }}
           command: kubectl -n {{ $labels.namespace }} get provisioningdiagnoses --field-selector spec.workload.name={{ $labels.workload }}
+          incidents: kubectl get provisioningincidents --field-selector status.phase=Open
           runbook_url: docs/runbook.md
       # `unless` spares a workload that keeps growing, whose pods each wait only the usual time.
       - alert: ProvdiagWorkloadStuck
@@ -32,6 +33,7 @@ groups:
           cause: >-
             {{ range query (printf "count by (reason) (provdiag_stuck_pod_since_timestamp_seconds{namespace=%q,workload_kind=%q,workload=%q})" $labels.namespace $labels.workload_kind $labels.workload) | sortByLabel "reason" }}{{ .Labels.reason }} ({{ .Value }}) {{ end }}
           command: kubectl -n {{ $labels.namespace }} get provisioningdiagnoses --field-selector spec.workload.name={{ $labels.workload }}
+          incidents: kubectl get provisioningincidents --field-selector status.phase=Open
           runbook_url: docs/runbook.md
       - alert: ProvdiagWorkloadHasSharedCause
         expr: |
@@ -50,6 +52,7 @@ groups:
         annotations:
           summary: "Azure vCPU quota is spent: {{ $value }} pods wait for pool {{ $labels.pool }}"
           command: kubectl get provisioningdiagnoses -A --field-selector status.reason=QuotaExceeded
+          incidents: kubectl get provisioningincidents --field-selector status.phase=Open,status.reason=QuotaExceeded
           runbook_url: docs/runbook.md#quotaexceeded
       - alert: ProvdiagCapacityUnavailable
         expr: sum by (pool) (provdiag_stuck_pods{reason=~"CapacityUnavailable|SkuNotAvailable|OfferingsUnavailable"}) > 0
@@ -59,6 +62,7 @@ groups:
         annotations:
           summary: "Azure has none of the allowed sizes on offer: {{ $value }} pods wait for pool {{ $labels.pool }}"
           command: kubectl get provisioningdiagnoses -A | grep -E 'CapacityUnavailable|SkuNotAvailable|OfferingsUnavailable'
+          incidents: kubectl get provisioningincidents --field-selector status.phase=Open | grep -E 'CapacityUnavailable|SkuNotAvailable|OfferingsUnavailable'
           runbook_url: docs/runbook.md#capacityunavailable
       - alert: ProvdiagSubnetFull
         expr: sum by (pool) (provdiag_stuck_pods{reason="SubnetFull"}) > 0
@@ -68,6 +72,7 @@ groups:
         annotations:
           summary: "The subnet has no addresses for another node: {{ $value }} pods wait for pool {{ $labels.pool }}"
           command: kubectl get provisioningdiagnoses -A --field-selector status.reason=SubnetFull
+          incidents: kubectl get provisioningincidents --field-selector status.phase=Open,status.reason=SubnetFull
           runbook_url: docs/runbook.md#subnetfull
       - alert: ProvdiagNodeClassUnusable
         expr: sum by (pool) (provdiag_stuck_pods{reason=~"NodeClassNotFound|NodeClassNotReady"}) > 0
@@ -77,6 +82,7 @@ groups:
         annotations:
           summary: "The node class is missing or not Ready: {{ $value }} pods wait for pool {{ $labels.pool }}"
           command: kubectl get provisioningdiagnoses -A | grep -E 'NodeClassNotFound|NodeClassNotReady'
+          incidents: kubectl get provisioningincidents --field-selector status.phase=Open | grep -E 'NodeClassNotFound|NodeClassNotReady'
           runbook_url: docs/runbook.md#nodeclassnotready
       - alert: ProvdiagNodesNotJoining
         expr: sum by (pool) (provdiag_stuck_pods{reason=~"NodeNotRegistered|NodeNotInitialized|NodeDoesNotFitPod"}) > 0
@@ -86,6 +92,7 @@ groups:
         annotations:
           summary: "New nodes do not become usable: {{ $value }} pods wait for pool {{ $labels.pool }}"
           command: kubectl get provisioningdiagnoses -A | grep -E 'NodeNotRegistered|NodeNotInitialized|NodeDoesNotFitPod'
+          incidents: kubectl get provisioningincidents --field-selector status.phase=Open | grep -E 'NodeNotRegistered|NodeNotInitialized|NodeDoesNotFitPod'
           runbook_url: docs/runbook.md#node
       - alert: ProvdiagLimitReached
         expr: sum by (pool) (provdiag_stuck_pods{reason=~"NodePoolLimitReached|AgentPoolAtMaxCount"}) > 0
@@ -95,6 +102,7 @@ groups:
         annotations:
           summary: "The pool is at its limit: {{ $value }} pods wait for pool {{ $labels.pool }}"
           command: kubectl get provisioningdiagnoses -A | grep -E 'NodePoolLimitReached|AgentPoolAtMaxCount'
+          incidents: kubectl get provisioningincidents --field-selector status.phase=Open | grep -E 'NodePoolLimitReached|AgentPoolAtMaxCount'
           runbook_url: docs/runbook.md#nodepoollimitreached
       - alert: ProvdiagMaxReplicasOutOfReach
         expr: |
@@ -123,9 +131,9 @@ groups:
           summary: No replica of provdiag holds the Lease
           command: kubectl -n provdiag get lease provdiag
           runbook_url: docs/runbook.md#provdiagleaderless
-      # No diagnosis depends on HorizontalPodAutoscalers.
+      # No diagnosis depends on these two.
       - alert: ProvdiagBlind
-        expr: min by (source) (provdiag_source_up{source!="horizontalpodautoscalers"}) == 0
+        expr: min by (source) (provdiag_source_up{source!~"horizontalpodautoscalers|provisioningincidents"}) == 0
         for: 10m
         labels: {severity: warning, category: Provisioner}
         annotations:

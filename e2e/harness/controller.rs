@@ -58,10 +58,10 @@ impl Controller {
         sample(&self.metrics(), name, labels)
     }
 
-    /// How many requests to create, update or delete a diagnosis it has made.
+    /// How many requests to create, update or delete a diagnosis or an incident it has made.
     pub fn writes(&self) -> f64 {
         let metrics = self.metrics();
-        ["create", "update", "delete"]
+        ["create", "update", "delete", "incident"]
             .iter()
             .map(|operation| sample(&metrics, "provdiag_writes_total", &[operation]))
             .sum()

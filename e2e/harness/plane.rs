@@ -140,7 +140,7 @@ impl Plane {
     }
 
     pub fn install_own_crd(&self) {
-        self.install_crds(&repository().join("crds/provisioningdiagnoses.yaml"));
+        self.install_crds(&repository().join("crds"));
     }
 
     pub fn install_karpenter_crds(&self) {
@@ -303,6 +303,11 @@ impl Plane {
             .into_iter()
             .map(|diagnosis| (key(&diagnosis), diagnosis))
             .collect()
+    }
+
+    /// By name.
+    pub fn incidents(&self) -> Vec<Value> {
+        self.list("/apis/provdiag.dev/v1alpha1/provisioningincidents")
     }
 
     pub fn diagnosis(&self, pod: &str) -> Option<Value> {

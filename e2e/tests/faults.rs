@@ -1,4 +1,5 @@
-//! Things going wrong around the controller. After each, every stuck pod has its own right diagnosis and no other.
+//! Things going wrong around the controller. After each, every stuck pod has its own right diagnosis and no other, and
+//! their one cause has one incident.
 
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -41,7 +42,17 @@ fn await_all_right(plane: &Plane, controller: &Controller) {
         let told = |found: &Value| {
             json!([found["spec"]["podRef"]["uid"], found["status"]["reason"], found["status"]["confidence"]])
         };
-        equal(plane.diagnoses().values().map(told).collect::<Vec<_>>(), wanted)?;
+        let (diagnoses, incidents, pods) = (plane.diagnoses(), plane.incidents(), wanted.len());
+        equal(diagnoses.values().map(told).collect::<Vec<_>>(), wanted)?;
+
+        let (of_cause, others): (Vec<&Value>, Vec<&Value>) =
+            incidents.iter().partition(|own| own["spec"]["cause"] == "LabelNotDefined Label shop teir");
+        let waits =
+            |own: &&Value| if own["status"]["phase"] == "Open" { own["status"]["pods"].clone() } else { json!(0) };
+        let counted: Vec<Value> = of_cause.iter().map(|own| json!([own["status"]["reason"], waits(own)])).collect();
+        equal(counted, [json!(["LabelNotDefined", pods])])?;
+        equal(others.iter().map(waits).find(|pods| *pods != 0), None)?;
+        equal(diagnoses.values().all(|own| own["status"]["incident"] == of_cause[0]["metadata"]["name"]), true)?;
         let writes = controller.writes();
         sleep(Duration::from_secs(2));
         equal(controller.writes(), writes)
@@ -61,7 +72,8 @@ fn the_standby_takes_over_from_a_killed_leader() {
     let plane = plane_with(5);
     let leader = Controller::start(&plane, &["--leader-elect"]);
     await_all_right(&plane, &leader);
-    let (standby, before) = (Controller::start(&plane, &["--leader-elect"]), plane.diagnoses());
+    let stored = || (plane.diagnoses(), plane.incidents());
+    let (standby, before) = (Controller::start(&plane, &["--leader-elect"]), stored());
     let counted = |controller: &Controller| controller.metric("provdiag_stuck_pods", &[]);
     assert_eq!((counted(&leader), counted(&standby)), (5.0, 0.0));
     assert_eq!(standby.metric("provdiag_queue_depth", &["write"]), 0.0, "a standby hoards no work");
@@ -70,7 +82,7 @@ fn the_standby_takes_over_from_a_killed_leader() {
     let killed = Instant::now();
     eventually(|| equal(counted(&standby), 5.0));
     println!("the standby took over in {:.1} s", killed.elapsed().as_secs_f64());
-    assert_eq!((plane.diagnoses(), standby.writes()), (before, 0.0));
+    assert_eq!((stored(), standby.writes()), (before, 0.0));
     plane.create(&[stuck(5)]);
     await_all_right(&plane, &standby);
 
@@ -99,6 +111,10 @@ fn a_kill_mid_write_meddling_a_corrupt_memory_and_a_gap_in_the_watch_are_all_rep
     plane.patch(&format!("{DIAGNOSES}/web-7d9f-1"), json!({"status": {"reason": "Edited"}}));
     plane.delete(&stuck(2));
     plane.create(&[stuck(2)]);
+    let incident = format!("provisioningincident/{}", plane.incidents()[0]["metadata"]["name"].as_str().unwrap());
+    plane.kubectl(&["patch", &incident, "--type=merge", "-p", r#"{"status": {"reason": "Edited", "pods": 1}}"#]);
+    await_all_right(&plane, &controller);
+    plane.kubectl(&["delete", "--wait=false", &incident]);
     await_all_right(&plane, &controller);
 
     // A restarted API server cannot resume the watch, so only a new list shows what went in the gap.

@@ -361,11 +361,9 @@ fn it_works_as_a_kubectl_plugin_and_has_completions() {
             .env("PATH", folder.path())
             .args(["provdiag", "crd"]),
     );
-    assert_eq!(
-        printed,
-        std::fs::read_to_string(crate::harness::repository().join("crds/provisioningdiagnoses.yaml")).unwrap(),
-        "run: provdiag crd > crds/provisioningdiagnoses.yaml"
-    );
+    let saved = |name| std::fs::read_to_string(crate::harness::repository().join(format!("crds/{name}.yaml"))).unwrap();
+    let both = ["provisioningdiagnoses", "provisioningincidents"].map(saved).join("---\n");
+    assert_eq!(printed, both, "save each document of `provdiag crd` to its file in crds");
     assert_has(&run(&["completions", "bash"], b"").stdout, "--without-zone");
 }
 

@@ -1,6 +1,7 @@
 //! The controller beside real Karpenter and its Azure provider, through each way that a launch can go.
 
 mod capacity;
+mod incidents;
 mod known_faults;
 
 use std::io::{BufRead, BufReader, Write};

@@ -113,11 +113,12 @@ pub async fn run(mut args: Args) -> Result<()> {
 
 /// No incident is named where the stored ones could not be listed.
 fn with_incidents(reports: &[PodReport], stored: Option<&[ProvisioningIncident]>) -> Vec<ProvisioningDiagnosis> {
-    let mut names: BTreeMap<&CauseKey, String> = BTreeMap::new();
+    let mut names: BTreeMap<CauseKey, String> = BTreeMap::new();
     let mut diagnoses: Vec<_> = reports.iter().map(PodReport::to_resource).collect();
     for (status, report) in diagnoses.iter_mut().filter_map(|diagnosis| diagnosis.status.as_mut()).zip(reports) {
-        let known = report.explanation.incident_key().zip(stored);
-        status.incident = known.map(|(key, stored)| names.entry(key).or_insert_with(|| name_for(key, stored)).clone());
+        let known = report.incident_key().zip(stored);
+        status.incident =
+            known.map(|(key, stored)| names.entry(key).or_insert_with_key(|key| name_for(key, stored)).clone());
     }
     diagnoses
 }

@@ -14,7 +14,7 @@ use crate::phrases::counted;
 /// `incidents` are those of the reports, most urgent first.
 pub fn write(page: &mut Page, reports: &[PodReport], incidents: &[ProvisioningIncident], now: Timestamp) {
     let (held, ordinary): (Vec<&PodReport>, Vec<&PodReport>) =
-        reports.iter().partition(|report| report.explanation.incident_key().is_some());
+        reports.iter().partition(|report| report.incident_key().is_some());
     let who = |reports: &[&PodReport]| {
         who_waits(reports.len(), reports.iter().map(|report| &report.workload).collect::<BTreeSet<_>>().len())
     };

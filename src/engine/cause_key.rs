@@ -11,8 +11,9 @@ use super::pod::volumes::VolumeFault;
 use super::scene::Scene;
 use crate::api::Reason;
 use crate::cloud::{Quota, Usage};
-use crate::cluster::WorkloadId;
+use crate::cluster::{Alteration, Value, WorkloadId};
 use crate::name::Name;
+use crate::objects::Kind;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct CauseKey {
@@ -51,6 +52,20 @@ impl CauseKey {
     pub fn of(cause: &Cause, at: &Scene) -> Self {
         let subject = shared_subject(cause, at).unwrap_or_else(|| Subject::Workload(at.demand.shape.workload.clone()));
         Self { reason: cause.reason(), subject }
+    }
+
+    /// Where one edit to a pool or a class shut many workloads out, that is what someone would change.
+    pub fn after<'a>(&self, changes: impl Iterator<Item = &'a Alteration>) -> Self {
+        let shared = |change: &Alteration| match &change.object {
+            pool if pool.is(Kind::NodePool) => Some(Subject::NodePool(pool.name.clone())),
+            class if class.is(Kind::NodeClass) => Some(Subject::NodeClass(class.name.clone())),
+            _ => None,
+        };
+        let is_a_tenants = matches!(self.subject, Subject::Label { .. } | Subject::Workload(_));
+        let sure = changes.filter(|change| is_a_tenants && change.from != Value::Unknown);
+        let subjects: Option<Vec<Subject>> = sure.map(shared).collect();
+        let subject = subjects.and_then(|all| all.into_iter().next()).unwrap_or_else(|| self.subject.clone());
+        Self { reason: self.reason, subject }
     }
 }
 

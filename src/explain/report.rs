@@ -9,8 +9,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use super::changes::word_change;
 use super::notes::{evidence, tidy, to_time};
 use super::status::Explanation;
-use crate::api::{DiagnosisSpec, DiagnosisStatus, PodRef, PoolVerdict, ProvisioningDiagnosis, WorkloadRef};
+use crate::api::{DiagnosisSpec, DiagnosisStatus, PodRef, PoolVerdict, ProvisioningDiagnosis, State, WorkloadRef};
 use crate::cluster::{Alteration, Cluster, PendingPod, WorkloadId};
+use crate::engine::CauseKey;
 use crate::messages::scheduler;
 use crate::name::{Message, Name};
 use crate::objects::Key;
@@ -82,6 +83,15 @@ impl PodReport {
 
     pub fn changes(&self) -> impl Iterator<Item = &Alteration> {
         self.explanation.changes.found.iter().filter(|change| change.is_timely_for(self.since)).take(MOST_CHANGES)
+    }
+
+    pub fn key(&self) -> CauseKey {
+        self.explanation.key.after(self.changes())
+    }
+
+    /// An ordinary wait is no incident.
+    pub fn incident_key(&self) -> Option<CauseKey> {
+        (self.explanation.reason.state() != State::Waiting).then(|| self.key())
     }
 
     pub fn to_resource(&self) -> ProvisioningDiagnosis {

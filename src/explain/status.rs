@@ -36,7 +36,7 @@ pub struct Explanation {
     pub reason: Reason,
     /// How many like pods wait.
     pub replicas: usize,
-    pub key: CauseKey,
+    pub(super) key: CauseKey,
     pub priority: i64,
     pub changes: Changes,
     pub status: DiagnosisStatus,
@@ -102,11 +102,6 @@ impl Explanation {
             reason,
             status,
         }
-    }
-
-    /// An ordinary wait is no incident.
-    pub fn incident_key(&self) -> Option<&CauseKey> {
-        (self.reason.state() != State::Waiting).then_some(&self.key)
     }
 }
 

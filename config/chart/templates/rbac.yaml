@@ -35,7 +35,7 @@ rules:
     resources: [aksnodeclasses]
     verbs: [list, watch]
   - apiGroups: [provdiag.dev]
-    resources: [provisioningdiagnoses]
+    resources: [provisioningdiagnoses, provisioningincidents]
     verbs: [list, watch, create, update, delete]
   - apiGroups: [events.k8s.io]
     resources: [events]
@@ -54,7 +54,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: provdiag
 subjects:
   - {kind: ServiceAccount, name: provdiag, namespace: "{{ .Release.Namespace }}"}
 ---
-# Whoever may view a namespace may read its diagnoses.
+# Whoever may view a namespace may read its diagnoses, and whoever may view them all, the incidents.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -63,7 +63,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [provdiag.dev]
-    resources: [provisioningdiagnoses]
+    resources: [provisioningdiagnoses, provisioningincidents]
     verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -223,7 +223,7 @@ impl Evaluator {
             has_diagnosis: !pending.is_over_cap,
             priority: report.explanation.priority,
             said,
-            ..StuckPod::new(report.workload.clone(), report.explanation.key.clone(), report.since)
+            ..StuckPod::new(report.workload.clone(), report.key(), report.since)
         };
         let mut stuck_pods = self.shared.stuck_pods.lock();
         let (replaced, stuck) = (stuck_pods.set(key, stuck, now), &stuck_pods.pods[key]);

@@ -1,6 +1,8 @@
 //! What changed: the alterations that bear on a cause, from the journal or from the traces that they leave.
 
 mod suspects;
+#[cfg(test)]
+mod tests;
 mod traces;
 
 use std::cmp::Reverse;

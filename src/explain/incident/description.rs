@@ -36,7 +36,7 @@ impl Description {
         explainer.set_fix_search(false);
         for (waiter, lead) in leads.take(MOST_WORKLOADS) {
             let report = explainer.diagnose(lead);
-            if report.explanation.key == *key {
+            if report.key() == *key {
                 crowd.push((lead, waiter.pods as usize));
                 changes.extend(report.changes().map(|alteration| word_change(alteration, None)));
                 suspects.extend(report.explanation.changes.suspects.iter().cloned());
@@ -46,11 +46,15 @@ impl Description {
         let mut status = report.explanation.status.clone();
 
         status.fixes.truncate(MOST_FIXES);
-        let (first, others) = (&report.workload, waiters.len() - 1);
-        let is_for_first = |fix: &&mut Fix| fix.target.as_ref().is_some_and(|own| first.kind == own.kind.as_str());
-        for fix in status.fixes.iter_mut().filter(is_for_first).filter(|_| others > 0) {
-            let rest = format!("It mends this one. For {}, see their own diagnoses", counted(others, "other workload"));
-            fix.caution = Some(fix.caution.take().map_or(rest.clone(), |caution| format!("{caution}. {rest}")));
+        let (first, others) = (&report.workload, counted(waiters.len() - 1, "other workload"));
+        for fix in status.fixes.iter_mut().filter(|fix| fix.verified && waiters.len() > 1) {
+            let reach = match &fix.target {
+                Some(target) if target.namespace.is_none() => {
+                    format!("It was tried for {}/{} alone, and not for the {others}.", first.namespace, first.name)
+                }
+                _ => format!("It mends this workload alone; see the diagnoses of the {others}."),
+            };
+            fix.caution = Some(fix.caution.take().into_iter().chain([reach]).collect::<Vec<_>>().join(" "));
         }
         if waiters.len() > MOST_WORKLOADS {
             status.unknowns.push(format!("Changes and figures are for the first {MOST_WORKLOADS} workloads"));

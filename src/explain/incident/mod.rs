@@ -23,27 +23,26 @@ pub fn work_out(
     reports: &[PodReport],
     name_of: impl Fn(&CauseKey) -> String,
 ) -> Vec<ProvisioningIncident> {
-    let mut causes: BTreeMap<&CauseKey, Waiters> = BTreeMap::new();
-    for (report, key) in reports.iter().filter_map(|report| Some((report, report.explanation.incident_key()?))) {
+    let mut causes: BTreeMap<CauseKey, Waiters> = BTreeMap::new();
+    for (report, key) in reports.iter().filter_map(|report| Some((report, report.incident_key()?))) {
         let one = Waiter {
             priority: report.explanation.priority,
             ..Waiter::one(&report.workload, &report.pod, report.since)
         };
         causes.entry(key).or_default().add(one);
     }
-    let mut causes: Vec<(&CauseKey, Vec<Waiter>)> =
-        causes.into_iter().map(|(key, all)| (key, all.in_order())).collect();
+    let mut causes: Vec<(CauseKey, Vec<Waiter>)> = causes.into_iter().map(|(key, all)| (key, all.in_order())).collect();
     causes.sort_by_key(|(_, all)| std::cmp::Reverse((all[0].priority, all.iter().map(|own| own.pods).sum::<u32>())));
 
     let now = explainer.world().clock.now();
-    let incident = |(key, waiters): (&CauseKey, Vec<Waiter>)| {
+    let incident = |(key, waiters): &(CauseKey, Vec<Waiter>)| {
         let (mut incident, mut status) = (new_incident(&name_of(key), cause_id(key)), Default::default());
-        note_waiters(&mut status, Some(key), &waiters, now);
-        Description::of(explainer, key, &waiters)
+        note_waiters(&mut status, Some(key), waiters, now);
+        Description::of(explainer, key, waiters)
             .into_iter()
             .for_each(|description| description.write_into(&mut status));
         incident.status = Some(with_timeline(status, None, None, now));
         incident
     };
-    causes.into_iter().map(incident).collect()
+    causes.iter().map(incident).collect()
 }
