@@ -12,7 +12,7 @@ use crate::objects::Key;
 /// A workload whose pods are stuck again within this time is in the same trouble as before.
 const LONGEST_GAP: SignedDuration = SignedDuration::from_mins(10);
 
-/// Between a cause's end and the next node, a pod may seem unexplained or unserved for this long.
+/// On its way to a node, a pod may seem unjudged, unexplained or unserved for this long.
 pub const PASSING: SignedDuration = SignedDuration::from_secs(45);
 
 #[derive(Clone, PartialEq)]
@@ -24,7 +24,7 @@ pub struct StuckPod {
     /// It stays while the pod recovers.
     pub incident: Option<CauseKey>,
     pub is_recovering: bool,
-    /// Since when its reason has been one that recovery passes through.
+    /// Since when its reason has been one that healthy pods pass through too.
     pub vague_since: Option<Timestamp>,
     pub priority: i64,
     /// A hash of the diagnosis that it shares with its replicas.
@@ -63,7 +63,8 @@ impl StuckPod {
     fn follow(&mut self, old: Option<&Self>, now: Timestamp) {
         let earlier = old.map(|old| old.cause).filter(|cause| is_real(*cause));
         let follows_another = earlier.is_some_and(|cause| cause != self.reason);
-        let is_vague = self.reason == Reason::Unknown || (self.reason == Reason::ProvisionerSilent && follows_another);
+        let is_vague = matches!(self.reason, Reason::Unknown | Reason::NotSeenByScheduler)
+            || (self.reason == Reason::ProvisionerSilent && follows_another);
         self.vague_since = is_vague.then(|| old.map_or(self.since, |old| old.vague_since.unwrap_or(now)));
         self.is_recovering =
             self.reason.state() == State::Waiting || self.vague_since.is_some_and(|since| now < since + PASSING);

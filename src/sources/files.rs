@@ -249,11 +249,12 @@ impl Reading<'_> {
             return self.snapshot_header(value);
         }
         drop_nulls(&mut value);
-        let is_used = self.sink.inspect(&value);
+        let mut is_used = self.sink.inspect(&value);
         if REVISION_KINDS.iter().any(|(kind, _)| *kind == kind_name)
             && let Ok(revision) = serde::Deserialize::deserialize(&value)
         {
             self.sink.take(Found::Revision(revision))?;
+            is_used = true;
         }
         let (api_version, name) = (value["apiVersion"].as_str(), value["metadata"]["name"].as_str());
         let title = format!("{kind_name} {}", name.unwrap_or("without a name"));

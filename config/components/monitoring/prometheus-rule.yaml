@@ -14,6 +14,7 @@ spec:
         command: >-
           kubectl -n {{ $labels.namespace }} get provisioningdiagnoses --field-selector
           spec.workload.name={{ $labels.workload }}
+        incidents: kubectl get provisioningincidents --field-selector status.phase=Open
         runbook_url: docs/runbook.md
         summary: "{{ $labels.workload_kind }} {{ $labels.namespace }}/{{ $labels.workload }} cannot get nodes until someone acts"
       expr: |
@@ -30,6 +31,7 @@ spec:
         command: >-
           kubectl -n {{ $labels.namespace }} get provisioningdiagnoses --field-selector
           spec.workload.name={{ $labels.workload }}
+        incidents: kubectl get provisioningincidents --field-selector status.phase=Open
         runbook_url: docs/runbook.md
         summary: "{{ $labels.workload_kind }} {{ $labels.namespace }}/{{ $labels.workload }} has had Pending pods for over 30 minutes"
       expr: |
@@ -63,6 +65,9 @@ spec:
         command: >-
           kubectl get provisioningdiagnoses -A --field-selector
           status.reason=QuotaExceeded
+        incidents: >-
+          kubectl get provisioningincidents --field-selector
+          status.phase=Open,status.reason=QuotaExceeded
         runbook_url: docs/runbook.md#quotaexceeded
         summary: "Azure vCPU quota is spent: {{ $value }} pods wait for pool {{ $labels.pool }}"
       expr: sum by (pool) (provdiag_stuck_pods{reason="QuotaExceeded"}) > 0
@@ -75,6 +80,9 @@ spec:
       annotations:
         command: >-
           kubectl get provisioningdiagnoses -A | grep -E
+          'CapacityUnavailable|SkuNotAvailable|OfferingsUnavailable'
+        incidents: >-
+          kubectl get provisioningincidents --field-selector status.phase=Open | grep -E
           'CapacityUnavailable|SkuNotAvailable|OfferingsUnavailable'
         runbook_url: docs/runbook.md#capacityunavailable
         summary: "Azure has none of the allowed sizes on offer: {{ $value }} pods wait for pool {{ $labels.pool }}"
@@ -89,6 +97,9 @@ spec:
     - alert: ProvdiagSubnetFull
       annotations:
         command: kubectl get provisioningdiagnoses -A --field-selector status.reason=SubnetFull
+        incidents: >-
+          kubectl get provisioningincidents --field-selector
+          status.phase=Open,status.reason=SubnetFull
         runbook_url: docs/runbook.md#subnetfull
         summary: "The subnet has no addresses for another node: {{ $value }} pods wait for pool {{ $labels.pool }}"
       expr: sum by (pool) (provdiag_stuck_pods{reason="SubnetFull"}) > 0
@@ -101,6 +112,9 @@ spec:
       annotations:
         command: >-
           kubectl get provisioningdiagnoses -A | grep -E
+          'NodeClassNotFound|NodeClassNotReady'
+        incidents: >-
+          kubectl get provisioningincidents --field-selector status.phase=Open | grep -E
           'NodeClassNotFound|NodeClassNotReady'
         runbook_url: docs/runbook.md#nodeclassnotready
         summary: "The node class is missing or not Ready: {{ $value }} pods wait for pool {{ $labels.pool }}"
@@ -117,6 +131,9 @@ spec:
         command: >-
           kubectl get provisioningdiagnoses -A | grep -E
           'NodeNotRegistered|NodeNotInitialized|NodeDoesNotFitPod'
+        incidents: >-
+          kubectl get provisioningincidents --field-selector status.phase=Open | grep -E
+          'NodeNotRegistered|NodeNotInitialized|NodeDoesNotFitPod'
         runbook_url: docs/runbook.md#node
         summary: "New nodes do not become usable: {{ $value }} pods wait for pool {{ $labels.pool }}"
       expr: >-
@@ -131,6 +148,9 @@ spec:
       annotations:
         command: >-
           kubectl get provisioningdiagnoses -A | grep -E
+          'NodePoolLimitReached|AgentPoolAtMaxCount'
+        incidents: >-
+          kubectl get provisioningincidents --field-selector status.phase=Open | grep -E
           'NodePoolLimitReached|AgentPoolAtMaxCount'
         runbook_url: docs/runbook.md#nodepoollimitreached
         summary: "The pool is at its limit: {{ $value }} pods wait for pool {{ $labels.pool }}"
@@ -182,7 +202,9 @@ spec:
         command: kubectl -n provdiag logs deployment/provdiag
         runbook_url: docs/runbook.md#provdiagblind
         summary: provdiag cannot read {{ $labels.source }}
-      expr: min by (source) (provdiag_source_up{source!="horizontalpodautoscalers"}) == 0
+      expr: >-
+        min by (source)
+        (provdiag_source_up{source!~"horizontalpodautoscalers|provisioningincidents"}) == 0
       for: 10m
       labels:
         category: Provisioner

@@ -31,7 +31,7 @@ fn one_edit_is_one_incident_across_namespaces_and_its_record_outlasts_the_pods()
     let old = json!({"apiVersion": "provdiag.dev/v1alpha1", "kind": "ProvisioningIncident", "metadata": {"name": "old"}, "spec": {"cause": "old"}, "status": old});
     plane.create(&[pool]);
     plane.kubectl(&["apply", "-f", plane.write("old.json", &old.to_string()).to_str().unwrap()]);
-    let controller = Controller::start(&plane, &[]);
+    let controller = Controller::start(&plane, &["--silent-after=1s"]);
     let edit = |tier| {
         plane.kubectl(&[
             "patch",

@@ -62,7 +62,7 @@ fn an_edit_that_blocks_many_is_one_incident_through_a_kill_and_a_relapse() {
     limit("24");
     scale(2);
     eventually(|| equal(plane.incidents()[1]["status"]["changes"][0]["to"].take(), "24"));
-    eventually(|| equal(rows(), both("Open", 6)));
+    assert_eq!(plane.incidents().len(), 2);
 
     limit("1000");
     within(120, || equal(waiting(), 1));

@@ -14,7 +14,7 @@ use super::pod::demand::Demand;
 use super::scene::Scene;
 use super::simulation::Simulation;
 use crate::api::{Category, Reason, State};
-use crate::cluster::{Alteration, Value};
+use crate::cluster::{Alteration, ObjectId, Value};
 use crate::objects::Kind;
 use crate::scheduling::{Requirement, Requirements, keys};
 
@@ -38,9 +38,22 @@ impl Changes {
         };
         let mut found: Vec<Alteration> = journal.iter().filter(bears).cloned().collect();
         found.extend(traces::of(&suspects, at));
+        if let Some(pool) = at.node_pool().filter(|_| never_admitted(cause, at, simulation)) {
+            found.retain(|alteration| alteration.object != ObjectId::named(Kind::NodePool, pool.name()));
+        }
         found.sort_by_key(|alteration| Reverse(alteration.time));
         Self { found, suspects }
     }
+}
+
+/// Whether another label or taint, which no change accounts for, keeps the pod from the pool anyway.
+fn never_admitted(cause: &Cause, at: &Scene, simulation: &Simulation) -> bool {
+    let blockers = at.pool.and_then(|pool| simulation.fit(pool)).into_iter().flat_map(|fit| &fit.blockers);
+    let is_of_admission = |blocker: &&Cause| blocker.is_about_labels() || matches!(blocker, Cause::Untolerated(_));
+    blockers.filter(is_of_admission).filter(|blocker| *blocker != cause).any(|blocker| {
+        let (mut journal, suspects) = (at.world.cluster.memory.changes.iter(), suspects::of(blocker, at));
+        !journal.any(|alteration| alteration.may_harm() && suspects.iter().any(|suspect| suspect.covers(alteration)))
+    })
 }
 
 /// The pool that the pod used to go to need not be the one that now comes closest.
