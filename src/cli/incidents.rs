@@ -15,13 +15,13 @@ use super::postmortem;
 use super::selection::Selection;
 use super::stored_incidents::{self, has_controller_stopped, is_open, name_for, name_of};
 use super::terminal::{Page, Style};
-use crate::api::{IncidentStatus, ProvisioningIncident};
+use crate::api::{IncidentStatus, Moment, ProvisioningIncident};
 use crate::controller::TimingArgs;
 use crate::explain::{Explainer, incident};
 use crate::objects::Kind;
 use crate::phrases::{counted, either};
 use crate::sources::once::{ListError, Need};
-use crate::sources::{Found, Loader, Receipt, Sink};
+use crate::sources::{Found, Loader, Receipt, Sink, revisions};
 use crate::spelling::nearest;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -127,7 +127,7 @@ async fn read_cluster(args: &Args, reader: &mut Reader) -> Result<Option<Receipt
         }
         outcome => {
             let receipt = outcome?;
-            crate::sources::revisions::read(&client, &mut reader.loader.cluster).await;
+            revisions::read(&client, &mut reader.loader.cluster).await;
             Ok(Some(receipt))
         }
     }
@@ -171,9 +171,8 @@ fn print(args: &Args, incidents: &[ProvisioningIncident], none_open: &str, now: 
         (Format::Text, Some((incident, status))) if args.name.is_some() => {
             brief::incident(&mut page, incident, status, now);
             page.heading("Timeline");
-            let row = |moment: &crate::api::Moment| {
-                vec![format!("{} ago", age_of(moment.time.as_ref(), now)), moment.message.clone()]
-            };
+            let row =
+                |moment: &Moment| vec![format!("{} ago", age_of(moment.time.as_ref(), now)), moment.message.clone()];
             page.table(4, &status.timeline.iter().map(row).collect::<Vec<_>>());
         }
         (Format::Text, _) => {

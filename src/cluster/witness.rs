@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::journal::{Alteration, ObjectId};
+use super::journal::{Alteration, CLOCK_SLACK, ObjectId};
 use super::model::Cluster;
 use super::pending::WorkloadId;
 use super::settings::{Field, Settings, Value};
@@ -77,11 +77,12 @@ impl Cluster {
         let (stamps, known) = (std::mem::take(&mut new.meta_mut().stamps), old.stamps.clone());
         new.meta_mut().stamps = known;
 
-        let Some((before, after)) = self.settings_of(&object).zip(self.edited_settings(new)) else { return };
+        let Some(after) = self.edited_settings(new) else { return };
+        let before = self.settings_of(&object).unwrap_or_default();
         for difference in before.differences(&after).into_iter().filter(|difference| !is_routine(difference, kind)) {
             // Whoever removes a field owns nothing of it afterwards.
             let by = stamps.iter().find(|stamp| stamp.covers(difference.0.area)).filter(|stamp| {
-                let is_fresh = now.duration_since(stamp.time) < super::journal::CLOCK_SLACK;
+                let is_fresh = now.duration_since(stamp.time) < CLOCK_SLACK;
                 is_fresh && (difference.2 != Value::Unset || stamp.time == stamps[0].time)
             });
             let (time, manager) = (by.map(|stamp| stamp.time).or(to_the_second(now)), by.map(|by| by.manager.clone()));

@@ -4,24 +4,21 @@ mod sharing;
 mod tracked;
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 use jiff::{SignedDuration, Timestamp};
 
-pub use tracked::{StoredIncident, Version};
+pub use tracked::{Request, StoredIncident, Written};
 
 use super::digest::digest;
 use super::listed_keys::ListedKeys;
 use super::metrics::Metrics;
 use super::stuck_pods::StuckPods;
-use crate::api::{IncidentStatus, ProvisioningIncident};
 use crate::cluster::Journal;
 use crate::engine::CauseKey;
 use crate::explain::Explainer;
-use crate::explain::incident::{
-    Description, Ending, Waiter, Waiters, cause_id, free_name, new_incident, with_timeline,
-};
+use crate::explain::incident::{Ending, Waiter, Waiters, cause_id, free_name};
 use crate::name::Name;
 use sharing::in_turns;
 use tracked::Tracked;
@@ -30,11 +27,6 @@ const MOST_OPEN: usize = 200;
 const MOST_RESOLVED: usize = 500;
 /// Between two counts of the stuck pods, unless a new cause needs a name.
 const BETWEEN_COUNTS: SignedDuration = SignedDuration::from_secs(1);
-
-pub enum Request {
-    Put(Box<ProvisioningIncident>),
-    Delete { name: String, uid: String },
-}
 
 /// A cause that pods wait on, and its incident if it has one.
 struct Cause<'a> {
@@ -51,12 +43,14 @@ pub struct Incidents {
     keep: SignedDuration,
     counted_at: Timestamp,
     next_count: Option<Timestamp>,
+    /// Kept, because finding it compares every status with the stored one.
+    next_write: Option<Timestamp>,
 }
 
 impl Incidents {
     pub fn new(keep: SignedDuration) -> Self {
         let (all, names, counted_at) = Default::default();
-        Self { all, names, keep, counted_at, next_count: Some(counted_at) }
+        Self { all, names, keep, counted_at, next_count: Some(counted_at), next_write: None }
     }
 
     pub fn name_of(&self, key: Option<&CauseKey>) -> Option<&Name> {
@@ -78,7 +72,11 @@ impl Incidents {
     }
 
     pub fn next_write(&self) -> Option<Timestamp> {
-        self.all.values().filter_map(Tracked::due).min()
+        self.next_write
+    }
+
+    fn plan_writes(&mut self) {
+        self.next_write = self.all.values().filter_map(Tracked::due).min();
     }
 
     pub fn ending_of(&mut self, key: Option<&CauseKey>) -> Option<&mut Ending> {
@@ -109,7 +107,7 @@ impl Incidents {
     pub fn count(&mut self, pods: &StuckPods, journal: &Journal, is_whole: bool, now: Timestamp) {
         (self.counted_at, self.next_count) = (now, (!is_whole).then_some(now + BETWEEN_COUNTS));
         self.names.clear();
-        let mut claimed = std::collections::BTreeSet::new();
+        let mut claimed = BTreeSet::new();
         for (place, Cause { key, waiters, said, name }) in self.causes(pods, now).into_iter().enumerate() {
             if place >= MOST_OPEN {
                 // To resolve it would be a false all-clear.
@@ -131,6 +129,7 @@ impl Incidents {
             let resolves = unclaimed.filter_map(|(_, incident)| incident.go_without_waiters(journal, now)).min();
             resolves.into_iter().for_each(|time| self.count_by(time));
             self.drop_the_oldest(now);
+            self.plan_writes();
         }
     }
 
@@ -183,6 +182,12 @@ impl Incidents {
 
     /// Looks at the incident whose turn it is, which may turn out to need no write. Namespaces take turns.
     pub fn next_request(&mut self, explainer: &mut Explainer, now: Timestamp) -> Option<Request> {
+        let request = self.whose_turn(now).and_then(|name| self.all.get_mut(&name)?.request(name, explainer, now));
+        self.plan_writes();
+        request
+    }
+
+    fn whose_turn(&self, now: Timestamp) -> Option<String> {
         let mut last_turns: HashMap<&Option<String>, Timestamp> = HashMap::default();
         for incident in self.all.values() {
             let last = last_turns.entry(&incident.status.subject.namespace).or_default();
@@ -191,33 +196,7 @@ impl Incidents {
         let due = self.all.iter().filter_map(|(name, own)| Some((name, own, own.due().filter(|due| *due <= now)?)));
         let (name, ..) =
             due.min_by_key(|(_, own, due)| (last_turns[&own.status.subject.namespace], *due, own.looked_at))?;
-        let name = name.clone();
-        let incident = self.all.get_mut(&name)?;
-        incident.looked_at = now;
-        if let Some(version) = incident.version.as_ref().filter(|_| incident.is_unwanted) {
-            incident.is_being_written = true;
-            return Some(Request::Delete { name, uid: version.uid.clone() });
-        }
-
-        if let Some(key) = incident.key.as_ref().filter(|_| incident.needs_description()) {
-            incident.described = incident.said;
-            if let Some(mut description) = Description::of(explainer, key, &incident.waiters) {
-                incident.suspects = std::mem::take(&mut description.suspects);
-                description.write_into(&mut incident.status);
-            }
-        }
-        let is_stored = incident.version.is_some();
-        if (is_stored && incident.agreed.as_ref() == Some(&incident.status))
-            || (!is_stored && incident.status.summary.is_empty())
-        {
-            return None;
-        }
-        let mut resource = new_incident(&name, incident.cause.clone());
-        resource.metadata.resource_version = incident.version.as_ref().map(|version| version.resource_version.clone());
-        resource.status =
-            Some(with_timeline(incident.status.clone(), incident.agreed.as_ref(), Some(&incident.ending), now));
-        incident.is_being_written = true;
-        Some(Request::Put(Box::new(resource)))
+        Some(name.clone())
     }
 
     pub fn end_write(&mut self, name: &str, outcome: Written) {
@@ -231,13 +210,7 @@ impl Incidents {
             Written::Gone => incident.version = None,
             Written::Failed => {}
         }
+        self.plan_writes();
         self.touch(None);
     }
-}
-
-pub enum Written {
-    /// With the status that was sent.
-    Stored(Version, Box<IncidentStatus>),
-    Gone,
-    Failed,
 }

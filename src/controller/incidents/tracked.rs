@@ -6,7 +6,8 @@ use crate::api::{IncidentStatus, ProvisioningIncident};
 use crate::cluster::{Alteration, Journal};
 use crate::engine::CauseKey;
 use crate::engine::changes::Suspect;
-use crate::explain::incident::{Ending, Waiter, note_waiters, resolve};
+use crate::explain::Explainer;
+use crate::explain::incident::{Description, Ending, Waiter, new_incident, note_waiters, resolve, with_timeline};
 use crate::sources::raw::Raw;
 
 /// Longer than a replaced pod takes, by default, to count as stuck again.
@@ -27,6 +28,18 @@ pub struct StoredIncident {
     pub version: Version,
     cause: String,
     status: IncidentStatus,
+}
+
+pub enum Request {
+    Put(Box<ProvisioningIncident>),
+    Delete { name: String, uid: String },
+}
+
+pub enum Written {
+    /// With the status that was sent.
+    Stored(Version, Box<IncidentStatus>),
+    Gone,
+    Failed,
 }
 
 #[derive(Default)]
@@ -135,6 +148,32 @@ impl Tracked {
         self.version.is_none()
             && !self.is_being_written
             && (is_worthless || (was_deleted_when_over && self.waiters.is_empty()))
+    }
+
+    /// `None` if, described anew, it turns out to need no write.
+    pub fn request(&mut self, name: String, explainer: &mut Explainer, now: Timestamp) -> Option<Request> {
+        self.looked_at = now;
+        if let Some(version) = self.version.as_ref().filter(|_| self.is_unwanted) {
+            self.is_being_written = true;
+            return Some(Request::Delete { name, uid: version.uid.clone() });
+        }
+
+        if let Some(key) = self.key.as_ref().filter(|_| self.needs_description()) {
+            self.described = self.said;
+            if let Some(mut description) = Description::of(explainer, key, &self.waiters) {
+                self.suspects = std::mem::take(&mut description.suspects);
+                description.write_into(&mut self.status);
+            }
+        }
+        let is_stored = self.version.is_some();
+        if (is_stored && self.agreed.as_ref() == Some(&self.status)) || (!is_stored && self.status.summary.is_empty()) {
+            return None;
+        }
+        let mut resource = new_incident(&name, self.cause.clone());
+        resource.metadata.resource_version = self.version.as_ref().map(|version| version.resource_version.clone());
+        resource.status = Some(with_timeline(self.status.clone(), self.agreed.as_ref(), Some(&self.ending), now));
+        self.is_being_written = true;
+        Some(Request::Put(Box::new(resource)))
     }
 
     pub fn due(&self) -> Option<Timestamp> {

@@ -9,7 +9,7 @@ use crate::cluster::{Alteration, CLOCK_SLACK, Field, ObjectId, Settings, Value, 
 use crate::engine::scene::Scene;
 use crate::name::Name;
 use crate::objects::{Area, Kind, Meta, Node, Revision, Stamp};
-use crate::scheduling::{Quantity, Requirement, keys};
+use crate::scheduling::{Labels, Quantity, Requirement, keys};
 
 /// Of a pool's nodes in each zone.
 const NODES_LOOKED_AT: usize = 20;
@@ -156,8 +156,7 @@ impl Traces<'_> {
             return Earlier::Unknown;
         };
         let revision = ["pod-template-hash", "controller-revision-hash"];
-        let is_older =
-            |labels: &crate::scheduling::Labels| revision.iter().any(|key| labels.get(*key) != shape.labels.get(*key));
+        let is_older = |labels: &Labels| revision.iter().any(|key| labels.get(*key) != shape.labels.get(*key));
         let running = cluster.placed.in_namespace(&self.object.namespace).map(|(pod, _)| pod);
         let older = running.filter(|pod| is_older(&pod.labels) && workload.spec.selects(&pod.labels));
         // Admission adds to pods what their template lacks.
