@@ -58,6 +58,10 @@ impl Controller {
         sample(&self.metrics(), name, labels)
     }
 
+    pub fn writes_of_diagnoses(&self) -> f64 {
+        self.writes() - self.metric("provdiag_writes_total", &["incident"])
+    }
+
     /// How many requests to create, update or delete a diagnosis or an incident it has made.
     pub fn writes(&self) -> f64 {
         let metrics = self.metrics();

@@ -109,7 +109,7 @@ fn no_fault_of_arm_stops_or_falsifies_a_diagnosis() {
     drop(state);
     arm.set("usages", &[Reply::Json(json!({"value": roomy}))]);
     plane.await_reason("web", "ProvisionerSilent");
-    eventually(|| equal(controller.writes(), 2.0));
+    eventually(|| equal(controller.writes_of_diagnoses(), 2.0));
     assert!(!controller.process.log().contains("SECRET"));
 }
 

@@ -40,8 +40,8 @@ fn a_diagnosis_appears_follows_the_pool_and_goes_with_its_series() {
     sleep(Duration::from_secs(5));
     assert_eq!(
         (controller.writes(), plane.diagnosis("web").unwrap()),
-        (1.0, stored),
-        "nothing is written while nothing changes"
+        (2.0, stored),
+        "the diagnosis and its incident are written once, and nothing while nothing changes"
     );
 
     plane.patch(

@@ -34,7 +34,7 @@ fn the_runbook_has_every_reason_under_its_category_and_every_alerts_link() {
 #[test]
 fn the_reference_has_every_flag_default_field_and_metric() {
     let reference = read("docs/reference.md");
-    for command in ["run", "explain", "check", "capacity", "snapshot"] {
+    for command in ["run", "explain", "check", "capacity", "incidents", "snapshot"] {
         let help = run(&[command, "--help"], b"").stdout.split_whitespace().collect::<Vec<_>>().join(" ");
         for entry in help.split(" --").skip(1).filter(|entry| !entry.starts_with("help")) {
             let flag = format!("`--{}`", entry.split(' ').next().unwrap());
@@ -44,10 +44,12 @@ fn the_reference_has_every_flag_default_field_and_metric() {
             }
         }
     }
-    let crd: Value = serde_saphyr::from_str(&run(&["crd"], b"").stdout).unwrap();
-    let fields = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["status"]["properties"];
-    let metrics = matches(r#""(provdiag_\w+)""#, &read("src/controller/metrics.rs"));
-    for name in fields.as_object().unwrap().keys().chain(&metrics) {
+    let crds: [Value; 2] = serde_saphyr::from_multiple(&run(&["crd"], b"").stdout).unwrap().try_into().unwrap();
+    for (crd, page) in crds.iter().zip([&reference, &read("docs/incidents.md")]) {
+        let fields = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["status"]["properties"];
+        fields.as_object().unwrap().keys().for_each(|name| assert_has(page, &format!("`{name}`")));
+    }
+    for name in matches(r#""(provdiag_\w+)""#, &read("src/controller/metrics.rs")) {
         assert_has(&reference, &format!("`{name}`"));
     }
 }

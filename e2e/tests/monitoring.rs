@@ -143,7 +143,10 @@ fn the_dashboard_shows_the_chosen_cluster_or_all_of_them() {
     let controller = Controller::start(&plane, &[]);
     let (pager, _pages) = webhook();
     let (prometheus, _servers) = start_monitoring(&plane, &controller, &pager, &["east", "west", ""]);
-    let blocked_in = |cluster: &str| values_of(&plane, &prometheus, &dashboard_queries(cluster)[0]);
+    let blocked_in = |cluster: &str| {
+        let query = dashboard_queries(cluster).into_iter().find(|query| query.contains(r#"state="Blocked""#));
+        values_of(&plane, &prometheus, &query.unwrap())
+    };
     eventually(|| equal(blocked_in(ALL), [3.0]));
     assert_eq!(["east", "(east|west)", "north"].map(blocked_in), [vec![1.0], vec![2.0], vec![]]);
 }

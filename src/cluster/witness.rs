@@ -143,7 +143,7 @@ impl Cluster {
     }
 
     pub fn add_revision(&mut self, revision: Revision) {
-        let Some(owner) = revision.metadata.owner_references.first().filter(|_| revision.number() > 0) else { return };
+        let Some(owner) = revision.owner() else { return };
         let (namespace, kind, name) = (revision.metadata.namespace.clone(), owner.kind.clone(), owner.name.clone());
         let own = self.revisions.entry(WorkloadId { namespace, kind, name }).or_default();
         if let Err(place) = own.binary_search_by(|known| revision.number().cmp(&known.number())) {

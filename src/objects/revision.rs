@@ -39,6 +39,11 @@ impl Revision {
         self.metadata.annotations.number.parse().unwrap_or(self.revision)
     }
 
+    /// `None` for a ReplicaSet that stands alone.
+    pub fn owner(&self) -> Option<&Owner> {
+        self.metadata.owner_references.first().filter(|_| self.number() > 0)
+    }
+
     pub fn pod_spec(&self) -> &ArcIntern<PodSpec> {
         &self.data.as_ref().map_or(&self.spec, |data| &data.spec).template.spec
     }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::documents::{self, Piece};
@@ -16,7 +17,7 @@ use super::snapshot::{SNAPSHOT_KIND, SNAPSHOT_VERSION, SnapshotHeader};
 use super::yaml::{YamlFault, read_yaml};
 use crate::cloud::azure::{Cut, Record};
 use crate::cluster::Sight;
-use crate::objects::{Kind, Object, REVISION_KINDS};
+use crate::objects::{Kind, Object, REVISION_KINDS, Revision};
 use crate::phrases::all_of;
 use crate::text::one_line;
 
@@ -251,9 +252,10 @@ impl Reading<'_> {
         drop_nulls(&mut value);
         let mut is_used = self.sink.inspect(&value);
         if REVISION_KINDS.iter().any(|(kind, _)| *kind == kind_name)
-            && let Ok(revision) = serde::Deserialize::deserialize(&value)
+            && let Ok(revision) = Revision::deserialize(&value)
+            && revision.owner().is_some()
         {
-            self.sink.take(Found::Revision(revision))?;
+            self.sink.take(Found::Revision(Box::new(revision)))?;
             is_used = true;
         }
         let (api_version, name) = (value["apiVersion"].as_str(), value["metadata"]["name"].as_str());

@@ -5,7 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use crate::api::{IncidentStatus, ProvisioningIncident};
 use crate::cluster::{Alteration, Journal};
 use crate::engine::CauseKey;
-use crate::engine::changes::Suspect;
+use crate::engine::changes::Changes;
 use crate::explain::Explainer;
 use crate::explain::incident::{Description, Ending, Waiter, new_incident, note_waiters, resolve, with_timeline};
 use crate::sources::raw::Raw;
@@ -57,7 +57,7 @@ pub(super) struct Tracked {
     /// A hash of its pods' diagnoses, now and when it was last described.
     pub said: u64,
     pub described: u64,
-    pub suspects: Vec<Suspect>,
+    blamed: Changes,
     pub ending: Ending,
     pub looked_at: Timestamp,
     claimed_at: Timestamp,
@@ -120,9 +120,7 @@ impl Tracked {
             return Some(clear_since + LINGER);
         }
         let opened = self.status.opened_at.as_ref().map(|time| time.0);
-        let eased = |change: &&Alteration| {
-            change.time >= opened && !change.may_harm() && self.suspects.iter().any(|suspect| suspect.covers(change))
-        };
+        let eased = |change: &&Alteration| change.time >= opened && self.blamed.may_be_mended_by(change);
         self.ending.remedy = journal.iter().rev().find(eased).cloned();
         resolve(&mut self.status, clear_since);
         None
@@ -133,7 +131,7 @@ impl Tracked {
         if !self.may_take_pods(now) && !self.is_being_written && self.due().is_none() {
             let IncidentStatus { resolved_at, subject, .. } = std::mem::take(&mut self.status);
             self.status = IncidentStatus { resolved_at, subject, ..IncidentStatus::default() };
-            (self.agreed, self.suspects) = (Some(self.status.clone()), Vec::new());
+            (self.agreed, self.blamed) = (Some(self.status.clone()), Changes::default());
         }
     }
 
@@ -161,7 +159,7 @@ impl Tracked {
         if let Some(key) = self.key.as_ref().filter(|_| self.needs_description()) {
             self.described = self.said;
             if let Some(mut description) = Description::of(explainer, key, &self.waiters) {
-                self.suspects = std::mem::take(&mut description.suspects);
+                self.blamed = std::mem::take(&mut description.blamed);
                 description.write_into(&mut self.status);
             }
         }

@@ -7,7 +7,7 @@ mod traces;
 
 use std::cmp::Reverse;
 
-pub use suspects::Suspect;
+use suspects::Suspect;
 
 use super::causes::Cause;
 use super::pod::demand::Demand;
@@ -22,10 +22,20 @@ use crate::scheduling::{Requirement, Requirements, keys};
 pub struct Changes {
     /// Newest first, and of any age.
     pub found: Vec<Alteration>,
-    pub suspects: Vec<Suspect>,
+    suspects: Vec<Suspect>,
 }
 
 impl Changes {
+    pub fn extend(&mut self, more: &Self) {
+        self.found.extend(more.found.iter().cloned());
+        self.suspects.extend(more.suspects.iter().cloned());
+    }
+
+    /// Whether it touched a suspected field, and is not one of those that were blamed.
+    pub fn may_be_mended_by(&self, alteration: &Alteration) -> bool {
+        !self.found.contains(alteration) && self.suspects.iter().any(|suspect| suspect.may_be_eased_by(alteration))
+    }
+
     pub(super) fn behind(cause: &Cause, at: &Scene, simulation: &Simulation) -> Self {
         if cause.reason().state() == State::Waiting {
             return Self::default();

@@ -29,13 +29,22 @@ pub struct Suspect {
 
 impl Suspect {
     pub fn covers(&self, alteration: &Alteration) -> bool {
-        let Some(field) = alteration.field.as_ref().filter(|_| alteration.object == self.object) else { return false };
-        let is_its_key = |key: &Name| keys::canonical(key) == keys::canonical(&field.key);
         let was_offered = match (&self.wanted, &alteration.from) {
             (Some(wanted), Value::Allowed(before)) if alteration.may_harm() => before.overlaps(wanted),
             _ => true,
         };
-        field.area == self.area && self.key.as_ref().is_none_or(is_its_key) && was_offered
+        self.is_field_of(alteration) && was_offered
+    }
+
+    /// Any new value in the very field may be the right one, even if it would harm other pods.
+    pub fn may_be_eased_by(&self, alteration: &Alteration) -> bool {
+        self.is_field_of(alteration) && (self.is_direct || !alteration.may_harm())
+    }
+
+    fn is_field_of(&self, alteration: &Alteration) -> bool {
+        let Some(field) = alteration.field.as_ref().filter(|_| alteration.object == self.object) else { return false };
+        let is_its_key = |key: &Name| keys::canonical(key) == keys::canonical(&field.key);
+        field.area == self.area && self.key.as_ref().is_none_or(is_its_key)
     }
 }
 

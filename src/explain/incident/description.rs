@@ -6,7 +6,7 @@ use super::waiters::Waiter;
 use crate::api::{Change, Fix, IncidentStatus};
 use crate::cluster::PendingPod;
 use crate::engine::CauseKey;
-use crate::engine::changes::Suspect;
+use crate::engine::changes::Changes;
 use crate::explain::changes::word_change;
 use crate::explain::explainer::Explainer;
 use crate::phrases::counted;
@@ -22,8 +22,8 @@ pub struct Description {
     changes: Vec<Change>,
     fixes: Vec<Fix>,
     unknowns: Vec<String>,
-    /// The fields in which someone may mend it.
-    pub suspects: Vec<Suspect>,
+    /// To know the change that mends it.
+    pub blamed: Changes,
 }
 
 impl Description {
@@ -31,15 +31,15 @@ impl Description {
     pub fn of(explainer: &mut Explainer, key: &CauseKey, waiters: &[Waiter]) -> Option<Self> {
         let cluster = explainer.world().cluster;
         let leads = waiters.iter().filter_map(|own| Some((own, &**cluster.pending.get(&own.lead.as_ref()?.1)?)));
-        let (mut crowd, mut changes, mut suspects): (Vec<(&PendingPod, usize)>, _, _) =
-            (Vec::new(), Vec::new(), Vec::new());
+        let (mut crowd, mut changes, mut blamed): (Vec<(&PendingPod, usize)>, _, _) =
+            (Vec::new(), Vec::new(), Changes::default());
         explainer.set_fix_search(false);
         for (waiter, lead) in leads.take(MOST_WORKLOADS) {
             let report = explainer.diagnose(lead);
             if report.key() == *key {
                 crowd.push((lead, waiter.pods as usize));
                 changes.extend(report.changes().map(|alteration| word_change(alteration, None)));
-                suspects.extend(report.explanation.changes.suspects.iter().cloned());
+                blamed.extend(&report.explanation.changes);
             }
         }
         let report = explainer.diagnose_for_all(&crowd)?;
@@ -60,7 +60,7 @@ impl Description {
             status.unknowns.push(format!("Changes and figures are for the first {MOST_WORKLOADS} workloads"));
         }
         let (confidence, summary, fixes, unknowns) = (status.confidence, status.summary, status.fixes, status.unknowns);
-        Some(Self { confidence, summary, changes, fixes, unknowns, suspects })
+        Some(Self { confidence, summary, changes, fixes, unknowns, blamed })
     }
 
     /// A change stays in the record after it has been undone or forgotten.
