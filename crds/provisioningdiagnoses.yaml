@@ -184,10 +184,69 @@ spec:
                       description: A shell command that does it, or that shows what to change.
                       nullable: true
                       type: string
+                    hourlyCost:
+                      description: >-
+                        The list price of all that it would launch, in US dollars an hour. Absent where
+                        a size has no price.
+                      nullable: true
+                      type: string
+                    managedBy:
+                      description: What would put the old value back.
+                      nullable: true
+                      properties:
+                        name:
+                          description: The release, application or owner.
+                          nullable: true
+                          type: string
+                        tool:
+                          description: Helm, Argo CD, Flux, AKS, or the kind of the object that owns the target.
+                          type: string
+                      type: object
+                    nodes:
+                      description: The nodes that it would launch, at most 9 kinds.
+                      items:
+                        properties:
+                          count:
+                            description: How many such nodes.
+                            format: uint32
+                            minimum: 0.0
+                            type: integer
+                          pool:
+                            description: The NodePool or agent pool.
+                            type: string
+                          size:
+                            description: The VM size.
+                            type: string
+                          zone:
+                            description: The zone, as a node's label has it.
+                            type: string
+                        type: object
+                      type: array
                     patch:
                       description: A JSON Patch for the target.
                       nullable: true
                       type: string
+                    pods:
+                      description: How many of the waiting pods it places. Absent for advice that was not tried.
+                      nullable: true
+                      properties:
+                        placed:
+                          description: Those that would get a node.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        waiting:
+                          description: Those that the fix is sized for.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                      type: object
+                    replacesNodes:
+                      description: How many existing nodes would drift and be replaced.
+                      format: uint32
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
                     summary:
                       description: What to do.
                       type: string
@@ -210,10 +269,14 @@ spec:
                           type: string
                       type: object
                     verified:
-                      description: >-
-                        True only if the diagnosis, run again with the patch applied, finds nothing in
-                        the way.
+                      description: |-
+                        True only if, in a model of the cluster, the command gets every waiting pod a node and takes none from a
+                        running workload. It cannot know what Azure will grant, or what the workload needs in order to work.
                       type: boolean
+                    yaml:
+                      description: The changed lines, to commit. A null stands for a line to delete.
+                      nullable: true
+                      type: string
                   type: object
                 type: array
               incident:

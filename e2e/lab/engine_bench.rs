@@ -39,8 +39,12 @@ impl Model {
         let once = |_| {
             let began = Instant::now();
             let mut engine = Explainer::new(&self.0, &Timing::default(), self.1);
-            engine.set_fix_search(with_fixes);
-            pods.iter().for_each(|pending| drop(std::hint::black_box(engine.diagnose(pending))));
+            let mut reports: Vec<_> = pods.iter().map(|pending| engine.diagnose(pending)).collect();
+            if with_fixes {
+                let shared = engine.shared_fixes(pods.iter().copied());
+                reports.iter_mut().for_each(|report| engine.add_fixes(report, &shared));
+            }
+            std::hint::black_box(reports);
             began.elapsed().as_secs_f64() * 1000.0
         };
         (0..RUNS).map(once).fold(f64::MAX, f64::min)

@@ -16,7 +16,8 @@ fn a_pod_that_is_too_large_twice_is_told_of_both() {
     for status in on_d4(json!({"containers": containers(json!({"cpu": "5", "memory": "20Gi"}))})) {
         assert_has(&status["summary"], "needs 5 cpu");
         assert_has(&status["summary"], "short of memory too");
-        assert_has(&status["fixes"], "Lower the memory request");
+        assert_has(&status["chain"], "of memory is allocatable");
+        assert_eq!(status["fixes"][0]["verified"], true);
     }
 }
 

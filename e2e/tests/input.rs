@@ -313,6 +313,7 @@ fn hostile_text_stays_inert_in_the_terminal_and_in_commands() {
         (0..20_000).map(|number| json!({"matchExpressions": [one_of(&format!("k{number}"), &["v"])]})).collect();
     let specs = [
         json!({"schedulerName": NASTY.repeat(10_000)}),
+        json!({"containers": [{"name": NASTY.split('"').next(), "resources": {"requests": {"cpu": "2000"}}}]}),
         json!({"nodeSelector": {NASTY: NASTY, "kubernetes.io/os": "linux"}}),
         mounts(&[NASTY]),
         json!({"containers": containers(json!({"cpu": "1e100", "memory": "1e100"}))}),
@@ -325,14 +326,14 @@ fn hostile_text_stays_inert_in_the_terminal_and_in_commands() {
             unschedulable(replica(&pod("web", "1"), ["web", NASTY][usize::from(number == 0)], number)).with_spec(spec)
         })
         .collect();
-    let forged = event(&pods[1], "karpenter", "FailedScheduling", &NASTY.repeat(1000), 0);
+    let forged = event(&pods[2], "karpenter", "FailedScheduling", &NASTY.repeat(1000), 0);
     let input = list(&[karpenter_cluster(), pods, vec![forged, volume_claim(NASTY, "gone")]].concat());
 
     let text = run(&["explain", "-f", "-"], &input).stdout;
     assert!(text.contains("touch pwned") && !text.contains(['\u{1b}', '\u{202e}']));
     let (items, folder) =
         (run(&["explain", "-f", "-", "-o", "json"], &input).json()["items"].take(), tempfile::tempdir().unwrap());
-    assert_eq!(items.as_array().unwrap().iter().filter(|item| item.to_string().len() < 8192).count(), 5);
+    assert_eq!(items.as_array().unwrap().iter().filter(|item| item.to_string().len() < 8192).count(), 6);
     let commands = items
         .as_array()
         .unwrap()

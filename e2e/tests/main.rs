@@ -18,6 +18,7 @@ mod deepest;
 mod docs;
 mod fault_proxy;
 mod faults;
+mod fixes;
 mod incidents;
 mod input;
 mod karpenter;

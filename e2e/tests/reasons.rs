@@ -249,7 +249,10 @@ fn a_limit_is_raised_for_all_waiting_replicas() {
     let limited = node_pool("default", &[sizes(&["Standard_D4s_v5"])]).with_spec(json!({"limits": {"cpu": "2"}}));
     let replicas = (0..7).map(|number| unschedulable(replica(&pod("web", "1"), "web", number)));
     let status = on_karpenter(&[limited].into_iter().chain(replicas).collect::<Vec<_>>());
-    assert_eq!(status["fixes"][0]["patch"], r#"[{"op":"replace","path":"/spec/limits/cpu","value":"12"}]"#);
+    assert_eq!(
+        status["fixes"][0]["patch"],
+        r#"[{"op":"test","path":"/spec/limits/cpu","value":"2"},{"op":"replace","path":"/spec/limits/cpu","value":"12"}]"#
+    );
 }
 
 #[test]
@@ -422,11 +425,15 @@ fn a_patch_for_an_unseen_template_keeps_its_own_tolerations() {
     let pool = node_pool("default", &[]).with_spec(json!({"template": {"spec": {"taints": [taint("for", "batch")]}}}));
     let patch = |seconds: u32| {
         let toleration = json!({"key": "node.kubernetes.io/not-ready", "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": seconds});
-        let web = replica(&stuck("1", json!({"tolerations": [toleration]})), "web", 0);
+        let web = replica(
+            &stuck("1", json!({"tolerations": [toleration], "nodeSelector": {"karpenter.sh/nodepool": "default"}})),
+            "web",
+            0,
+        );
         diagnose(&[system_node(), node_class("default"), pool.clone(), web])["fixes"][0]["patch"].take()
     };
     assert_has(&patch(300).as_str().unwrap(), "/spec/tolerations\"");
-    assert_has(&patch(30).as_str().unwrap(), "/spec/tolerations/1\"");
+    assert_has(&patch(30).as_str().unwrap(), "/spec/tolerations/-\"");
 }
 
 #[test]

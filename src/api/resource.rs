@@ -223,11 +223,56 @@ parts! {
         /// A JSON Patch for the target.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub patch: Option<String>,
-        /// True only if the diagnosis, run again with the patch applied, finds nothing in the way.
+        /// True only if, in a model of the cluster, the command gets every waiting pod a node and takes none from a
+        /// running workload. It cannot know what Azure will grant, or what the workload needs in order to work.
         pub verified: bool,
         /// What else the change may do.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub caution: Option<String>,
+        /// How many of the waiting pods it places. Absent for advice that was not tried.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub pods: Option<PodsPlaced>,
+        /// The nodes that it would launch, at most 9 kinds.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        pub nodes: Vec<NewNodes>,
+        /// The list price of all that it would launch, in US dollars an hour. Absent where a size has no price.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub hourly_cost: Option<String>,
+        /// How many existing nodes would drift and be replaced.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub replaces_nodes: Option<u32>,
+        /// What would put the old value back.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub managed_by: Option<ManagedBy>,
+        /// The changed lines, to commit. A null stands for a line to delete.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub yaml: Option<String>,
+    }
+
+    pub struct PodsPlaced {
+        /// Those that would get a node.
+        pub placed: u32,
+        /// Those that the fix is sized for.
+        pub waiting: u32,
+    }
+
+    pub struct NewNodes {
+        /// The NodePool or agent pool.
+        pub pool: String,
+        /// The VM size.
+        pub size: String,
+        /// The zone, as a node's label has it.
+        pub zone: String,
+        /// How many such nodes.
+        pub count: u32,
+    }
+
+    pub struct ManagedBy {
+        /// Helm, Argo CD, Flux, AKS, or the kind of the object that owns the target.
+        pub tool: String,
+        /// The release, application or owner.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub name: Option<String>,
     }
 
     pub struct Target {

@@ -15,7 +15,6 @@ pub fn untried(engine: &mut Engine, trials: &[Trial], findings: &[Finding]) -> B
         return BTreeSet::new();
     }
     let has_no_pools = world.node_pools.is_empty() && world.agent_pools.is_empty();
-    engine.set_fix_search(false);
     let mut lacks_its_pool = |trial: &Trial| {
         let Some(pods) = trial.replicas.missing.last() else { return false };
         let cause = &engine.diagnose(&pods.pod).shared.cause;

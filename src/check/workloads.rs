@@ -134,7 +134,7 @@ fn judge(engine: &mut Engine, pods: &Template, object: String) -> Verdict {
         && reason != Reason::NotSeenByScheduler
         && (diagnosis.confidence != Confidence::Suspected || outgrows_known_sizes);
     if is_blocked && !is_unknowable && (pods.count > 0 || !is_about_room) {
-        let status = Explanation::of(world, &diagnosis).status;
+        let status = Explanation::with_own_fixes(engine, &pods.pod).status;
         let advice = status.fixes.first().map(|fix| format!(". {}", fix.summary)).unwrap_or_default();
         return Verdict::Fails(Finding::new(Severity::Error, reason, object, &format!("{}{advice}", status.summary)));
     }

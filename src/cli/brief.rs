@@ -1,11 +1,13 @@
 //! The short text form of a diagnosis or an incident: the cause, what changed, the first fix and what was not seen.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::terminal::{Page, Style};
 use crate::api::{Affected, Change, Fix, IncidentStatus, ProvisioningIncident, Reason};
-use crate::phrases::{age, counted};
+use crate::phrases::{age, all_of, counted};
 
 const MOST_UNKNOWNS: usize = 3;
 
@@ -36,6 +38,20 @@ pub fn describe_change(change: &Change, now: Timestamp) -> String {
     if known.is_empty() { change.summary.clone() } else { format!("{} ({})", change.summary, known.join(", ")) }
 }
 
+/// Such as `Places 15 of 15 pods, on 4 new Standard_D8s_v5 at a list price of $1.536 an hour`.
+pub fn describe_effect(fix: &Fix) -> Option<String> {
+    let pods = fix.pods.as_ref().filter(|pods| pods.placed > 0)?;
+    let mut by_size: BTreeMap<&str, u32> = BTreeMap::new();
+    fix.nodes.iter().for_each(|nodes| *by_size.entry(&nodes.size).or_default() += nodes.count);
+    let new = all_of(by_size.iter().map(|(size, count)| format!("{count} new {size}")));
+    let on = match &fix.hourly_cost {
+        _ if by_size.is_empty() => "today's nodes".to_owned(),
+        Some(cost) => format!("{new}, at a list price of ${cost} an hour"),
+        None => format!("{new}, at an unknown price"),
+    };
+    Some(format!("Places {} of {} on {on}", pods.placed, counted(pods.waiting as usize, "pod")))
+}
+
 pub fn advice(page: &mut Page, changes: &[Change], fix: Option<&Fix>, unknowns: &[String], now: Timestamp) {
     for (number, change) in changes.iter().enumerate() {
         labelled(page, if number == 0 { "Changed:" } else { "" }, Style::Plain, &describe_change(change, now));
@@ -48,6 +64,7 @@ pub fn advice(page: &mut Page, changes: &[Change], fix: Option<&Fix>, unknowns: 
             &format!("{}{}", fix.summary, if fix.verified { " (verified)" } else { "" }),
         );
         fix.command.iter().for_each(|command| page.command(12, command));
+        describe_effect(fix).iter().for_each(|effect| labelled(page, "Effect:", Style::Plain, effect));
         fix.caution.iter().for_each(|caution| labelled(page, "", Style::Yellow, caution));
     }
     for (number, unknown) in unknowns.iter().take(MOST_UNKNOWNS).enumerate() {

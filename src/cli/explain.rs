@@ -85,8 +85,7 @@ pub async fn run(mut args: Args) -> Result<()> {
     // An overview searches for fixes once for each incident.
     let is_overview =
         args.output == Format::Text && !args.verbose && args.target.is_none() && receipt.refusal.is_none();
-    explainer.set_fix_search(!is_overview);
-    let reports = explainer.diagnose_all(|pending| selection.includes_pod(&cluster, pending));
+    let mut reports = explainer.diagnose_all(|pending| selection.includes_pod(&cluster, pending));
     if reports.is_empty() {
         return print(&args, &[], &all_clear(&cluster, &selection, &receipt)?, now);
     }
@@ -104,6 +103,7 @@ pub async fn run(mut args: Args) -> Result<()> {
         return page.print();
     }
 
+    explainer.add_all_fixes(&mut reports);
     let mut diagnoses = with_incidents(&reports, incidents.as_deref());
     if let Some(why) = &receipt.refusal {
         prefer_stored(&mut diagnoses, stored, why);

@@ -81,7 +81,6 @@ pub async fn run(args: Args) -> Result<()> {
         args.input.read_azure(&mut loader.cluster).await?;
         let (cluster, now) = loader.finish();
         let mut explainer = Explainer::new(&cluster, &(&args.timing).into(), now);
-        explainer.set_fix_search(false);
         let reports = explainer.diagnose_all(|_| true);
         let open = incident::work_out(&mut explainer, &reports, |key| name_for(key, &incidents));
         none_open = match reports.len() {

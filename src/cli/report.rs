@@ -158,6 +158,9 @@ fn details(page: &mut Page, status: &DiagnosisStatus, now: Timestamp) {
             &format!("{}{}", fix.summary, if fix.verified { " (verified)" } else { "" }),
         );
         fix.command.iter().for_each(|command| page.command(7, command));
+        brief::describe_effect(fix).iter().for_each(|effect| page.item(7, "", Style::Plain, effect));
         fix.caution.iter().for_each(|caution| page.item(7, "", Style::Yellow, caution));
+        let lines = fix.yaml.iter().filter(|_| fix.managed_by.is_some() || fix.command.is_none());
+        lines.flat_map(|yaml| yaml.lines()).for_each(|line| page.command(9, line));
     }
 }

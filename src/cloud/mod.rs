@@ -13,7 +13,7 @@ mod size;
 mod unknown;
 
 pub use account::{AgentPoolRecord, Outage, Sku, SubnetUsage, Usage};
-pub use azure::{LaunchError, Quota, Reach, Unanswered};
+pub use azure::{LaunchError, Quota, Reach, Setting, Unanswered};
 pub use catalog::{Catalog, Offering, Offerings, SizeSet};
 pub use class::{ClassEffects, ClassFilter};
 pub use clouds::Clouds;

@@ -18,12 +18,16 @@ pub struct SubnetShortage {
     pub needed: i64,
 }
 
-/// How gladly a size would be recommended. False sorts first, and is better.
+/// What sets a size apart, for recommending a like one.
 #[derive(Default)]
 pub struct Appeal {
     /// It has an accelerator, which costs many times more.
     pub is_exotic: bool,
+    pub accelerator: Option<Name>,
     pub is_dated: bool,
+    pub has_local_disk: bool,
+    /// Its local disks are what it is bought for.
+    pub is_for_storage: bool,
 }
 
 /// Sizes that would meet some requirements, and that may have come out since the catalog was made.

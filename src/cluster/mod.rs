@@ -24,4 +24,4 @@ pub use memory::{Memory, WorkloadClock};
 pub use model::{Cluster, DepartedNode, KnownNode, Sight};
 pub use pending::{PendingPod, WorkloadId};
 pub use placements::{Footprint, Load, Placements};
-pub use settings::{Field, Settings, Value};
+pub use settings::{Entry, Field, Settings, Value};

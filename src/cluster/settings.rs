@@ -6,8 +6,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::name::{Message, Name};
-use crate::objects::{Area, ClassSpec, NodePoolSpec, OverlaySpec, PodSpec, WorkloadSpec};
-use crate::scheduling::{Expression, Labels, PODS, Quantity, Requirement, Requirements, ResourceList, Taint};
+use crate::objects::{
+    Area, ClassSpec, NodePoolSpec, OverlaySpec, PodAffinityTerm, PodSpec, SpreadConstraint, WorkloadSpec,
+};
+use crate::scheduling::{
+    Expression, Labels, PODS, Quantity, Requirement, Requirements, ResourceList, Taint, Toleration,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Field {
@@ -24,10 +28,25 @@ pub enum Value {
     Exists,
     Amount(Quantity),
     Allowed(Requirement),
+    Name(Name),
     /// Only ever compared and shown.
     Text(Message),
+    /// Those of a list that share the field's key.
+    Entries(Vec<Entry>),
     /// What a deleted one was like.
     Pool(Box<NodePoolSpec>),
+    Class(Box<ClassSpec>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Entry {
+    Taint(Taint),
+    Toleration(Toleration),
+    Rule(Expression),
+    Port(u16),
+    Spread(SpreadConstraint),
+    Term(PodAffinityTerm),
+    Claim(Name),
 }
 
 #[derive(Default)]
@@ -39,17 +58,28 @@ impl Field {
     }
 }
 
+impl Value {
+    /// What `pick` takes of its entries. `None` if they are not known.
+    pub fn entries<T: Clone>(&self, pick: impl Fn(&Entry) -> Option<&T>) -> Option<Vec<T>> {
+        match self {
+            Self::Unset => Some(Vec::new()),
+            Self::Entries(entries) => entries.iter().map(|entry| pick(entry).cloned()).collect(),
+            _ => None,
+        }
+    }
+}
+
 impl Settings {
     pub fn of_pool(spec: &NodePoolSpec) -> Self {
         let (mut all, claim) = (Self::default(), &spec.template.spec);
         all.labels(Area::Labels, &spec.template.metadata.labels);
         all.requirements(&claim.requirements);
         for (area, taints) in [(Area::Taints, &claim.taints), (Area::StartupTaints, &claim.startup_taints)] {
-            taints.iter().for_each(|taint: &Taint| all.text(area, &taint.key, &taint.to_string()));
+            taints.iter().for_each(|taint| all.entry(area, &taint.key, Entry::Taint(taint.clone())));
         }
         all.amounts(Area::Limits, &spec.limits);
-        all.text(Area::ClassRef, "name", &claim.node_class_ref.name);
-        all.text(Area::ClassRef, "kind", &claim.node_class_ref.kind);
+        all.name(Area::ClassRef, "name", &claim.node_class_ref.name);
+        all.name(Area::ClassRef, "kind", &claim.node_class_ref.kind);
         all.number(Area::Replicas, spec.replicas.and_then(|replicas| replicas.try_into().ok()));
         all
     }
@@ -58,10 +88,14 @@ impl Settings {
         let mut all = Self::default();
         all.number(Area::OsDisk, spec.os_disk_size_gb);
         all.number(Area::MaxPods, spec.max_pods);
-        all.text(Area::Subnet, "", &spec.subnet);
+        all.name(Area::Subnet, "", &spec.subnet);
         let rest = json!(ClassSpec { os_disk_size_gb: None, max_pods: None, subnet: Name::default(), ..spec.clone() });
         for (key, value) in rest.as_object().into_iter().flatten() {
-            all.text(Area::Image, key, &value.as_str().map_or_else(|| value.to_string(), str::to_owned));
+            let text = || Value::Text(value.to_string().as_str().into());
+            all.0.insert(
+                Field::new(Area::Image, key),
+                value.as_str().map_or_else(text, |name| Value::Name(name.into())),
+            );
         }
         all
     }
@@ -85,22 +119,22 @@ impl Settings {
         all.amounts(Area::Requests, &requests);
         all.labels(Area::NodeSelector, &spec.node_selector);
         for expression in spec.required_terms().iter().flat_map(|term| &term.match_expressions) {
-            all.text(Area::NodeAffinity, &expression.key, &Requirement::from(expression).to_string());
+            all.entry(Area::NodeAffinity, &expression.key, Entry::Rule(expression.clone()));
         }
-        spec.tolerations.iter().for_each(|own| all.text(Area::Tolerations, &own.key, &json!(own).to_string()));
-        spec.host_ports().iter().for_each(|port| all.text(Area::HostPorts, "", &port.port.to_string()));
+        spec.tolerations.iter().for_each(|own| all.entry(Area::Tolerations, &own.key, Entry::Toleration(own.clone())));
+        spec.host_ports().iter().for_each(|port| all.entry(Area::HostPorts, "", Entry::Port(port.port)));
         for spread in &spec.topology_spread_constraints {
-            all.text(Area::Spread, &spread.topology_key, &json!(spread).to_string());
+            all.entry(Area::Spread, &spread.topology_key, Entry::Spread(spread.clone()));
         }
         for (key, rules) in
             [("podAffinity", &spec.affinity.pod_affinity), ("podAntiAffinity", &spec.affinity.pod_anti_affinity)]
         {
-            rules.required.iter().for_each(|term| all.text(Area::PodAffinity, key, &json!(term).to_string()));
+            rules.required.iter().for_each(|term| all.entry(Area::PodAffinity, key, Entry::Term(term.clone())));
         }
         for source in spec.volumes.iter().filter_map(|volume| volume.persistent_volume_claim.as_ref()) {
-            all.text(Area::Volumes, "", &source.claim_name);
+            all.entry(Area::Volumes, "", Entry::Claim(source.claim_name.clone()));
         }
-        all.text(Area::Scheduler, "", &spec.scheduler_name);
+        all.name(Area::Scheduler, "", &spec.scheduler_name);
         all
     }
 
@@ -144,13 +178,13 @@ impl Settings {
         }
     }
 
-    /// Entries of a list that share a key are joined.
-    fn text(&mut self, area: Area, key: &str, text: &str) {
-        let field = Field::new(area, key);
-        let joined = match self.0.get(&field) {
-            Some(Value::Text(earlier)) => format!("{}; {text}", &**earlier),
-            _ => text.to_owned(),
-        };
-        self.0.extend((!text.is_empty()).then(|| (field, Value::Text(joined.as_str().into()))));
+    fn name(&mut self, area: Area, key: &str, name: &Name) {
+        self.0.extend(name.non_empty().map(|name| (Field::new(area, key), Value::Name(name.clone()))));
+    }
+
+    fn entry(&mut self, area: Area, key: &str, entry: Entry) {
+        if let Value::Entries(entries) = self.0.entry(Field::new(area, key)).or_insert(Value::Entries(Vec::new())) {
+            entries.push(entry);
+        }
     }
 }

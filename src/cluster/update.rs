@@ -8,6 +8,7 @@ use super::model::{Cluster, DepartedNode, KnownNode, MOST_DEPARTED};
 use super::pending::PendingPod;
 use crate::name::Name;
 use crate::objects::{AUTOSCALER_STATUS, ConfigMap, Event, Key, Kind, Node, Object, Pod, PodSpec};
+use crate::scheduling::keys;
 
 const MOST_POD_LABELS: usize = 256;
 
@@ -61,7 +62,10 @@ impl Cluster {
             | Object::StatefulSet(mut workload)
             | Object::Job(mut workload)
             | Object::CronJob(mut workload) => {
-                workload.metadata.labels = ArcIntern::default();
+                let of_managers =
+                    workload.metadata.labels.iter().filter(|(key, _)| keys::OF_MANAGERS.contains(&key.as_str()));
+                workload.metadata.labels =
+                    ArcIntern::new(of_managers.map(|(key, value)| (key.clone(), value.clone())).collect());
                 workload.status.conditions.retain(|condition| condition.kind == "Failed");
                 workload.status.conditions.shrink_to_fit();
                 change_if(put(&mut self.workloads, (kind, key.clone()), workload), Self::reach_of_workload(kind, key))

@@ -107,8 +107,11 @@ impl Cluster {
         }
         let object = ObjectId::new(kind, key);
         let Some(meta) = self.meta_of(&object) else { return };
-        let pool = self.node_pools.get(&key.name).filter(|_| kind == Kind::NodePool);
-        let was = pool.map_or(Value::Exists, |pool| Value::Pool(Box::new(pool.spec.clone())));
+        let was = match kind {
+            Kind::NodePool => Value::Pool(Box::new(self.node_pools[&key.name].spec.clone())),
+            Kind::NodeClass => Value::Class(Box::new(self.node_classes[&key.name].spec.clone())),
+            _ => Value::Exists,
+        };
         let deletion = Alteration::new(&object, (Field::new(Area::Existence, ""), was, Value::Unset));
         self.memory.changes.record(Alteration { time: meta.deletion_timestamp.or(to_the_second(now)), ..deletion });
     }

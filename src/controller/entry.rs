@@ -44,6 +44,8 @@ pub struct Pending {
     pub settled_at: Timestamp,
     /// The incident that it then named.
     pub incident: Option<Name>,
+    /// When it is written again, because the fix for its cause has changed.
+    pub new_fix_due: Option<Timestamp>,
     pub recheck_at: Option<Timestamp>,
 }
 
@@ -61,6 +63,7 @@ impl Pending {
             settled: None,
             settled_at: Timestamp::UNIX_EPOCH,
             incident: None,
+            new_fix_due: None,
             recheck_at: None,
         }
     }
@@ -135,9 +138,9 @@ fn need_of_stuck(pending: &Pending, fingerprint: Fingerprint, stored: Option<&St
     let still_settled = pending.settled.filter(|(_, content)| stored.content == *content);
 
     match still_settled {
-        Some((settled, _)) if settled == fingerprint => Need::Nothing,
+        Some((settled, _)) if settled == fingerprint && pending.new_fix_due.is_none() => Need::Nothing,
         Some((settled, _)) if (settled.headline, settled.mistake) == (fingerprint.headline, fingerprint.mistake) => {
-            let due = pending.settled_at + DETAIL_INTERVAL;
+            let due = pending.new_fix_due.unwrap_or(pending.settled_at + DETAIL_INTERVAL);
             if due > now { Need::Wait(due) } else { Need::Refresh }
         }
         None if stored.headline == fingerprint.headline && stored.pod_uid == pending.uid => Need::Refresh,

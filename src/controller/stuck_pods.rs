@@ -3,6 +3,7 @@
 use foldhash::HashMap;
 use jiff::{SignedDuration, Timestamp};
 
+use super::digest::digest;
 use crate::api::{Reason, State};
 use crate::cluster::{WorkloadClock, WorkloadId};
 use crate::engine::CauseKey;
@@ -60,6 +61,10 @@ impl StuckPod {
         is_real(self.reason) && !self.is_recovering
     }
 
+    fn held_by(&self) -> Option<&CauseKey> {
+        self.incident.as_ref().filter(|_| !self.is_recovering)
+    }
+
     fn follow(&mut self, old: Option<&Self>, now: Timestamp) {
         let earlier = old.map(|old| old.cause).filter(|cause| is_real(*cause));
         let follows_another = earlier.is_some_and(|cause| cause != self.reason);
@@ -92,6 +97,8 @@ pub struct StuckWorkload {
 pub struct StuckPods {
     pub pods: HashMap<Key, StuckPod>,
     pub workloads: HashMap<WorkloadId, StuckWorkload>,
+    /// For each cause, the sum of what is said of the pods that it holds.
+    said: HashMap<CauseKey, u64>,
 }
 
 impl StuckPods {
@@ -103,8 +110,26 @@ impl StuckPods {
         }
         let old = self.remove(pod, now);
         stuck.follow(old.as_ref(), now);
+        self.tally(&stuck, u64::wrapping_add);
         self.pods.insert(pod.clone(), stuck);
         old
+    }
+
+    fn tally(&mut self, stuck: &StuckPod, combine: fn(u64, u64) -> u64) {
+        let Some(key) = stuck.held_by() else { return };
+        match combine(self.said_of(key), digest(stuck.said)) {
+            0 => self.said.remove(key),
+            sum => self.said.insert(key.clone(), sum),
+        };
+    }
+
+    /// It changes whenever the cause's pods or their diagnoses do, and is 0 without any.
+    pub fn said_of(&self, key: &CauseKey) -> u64 {
+        self.said.get(key).copied().unwrap_or_default()
+    }
+
+    pub fn held_by(&self, key: &CauseKey) -> impl Iterator<Item = &Key> {
+        self.pods.iter().filter(move |(_, stuck)| stuck.held_by() == Some(key)).map(|(pod, _)| pod)
     }
 
     fn count_in_workload(&mut self, stuck: &StuckPod) {
@@ -121,6 +146,7 @@ impl StuckPods {
 
     pub fn remove(&mut self, pod: &Key, now: Timestamp) -> Option<StuckPod> {
         let stuck = self.pods.remove(pod)?;
+        self.tally(&stuck, u64::wrapping_sub);
         if let Some(waiting) = self.workloads.get_mut(&stuck.workload).filter(|_| stuck.counts()) {
             waiting.pods -= 1;
             waiting.clear_since = (waiting.pods == 0).then_some(now);

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use foldhash::HashMap;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::entry::{Entry, Need, Pending};
 use super::listed_keys::ListedKeys;
@@ -110,6 +110,14 @@ impl Worklist {
         (self.writes, self.refreshes) = Default::default();
         let keys: Vec<Key> = self.entries.keys().cloned().collect();
         keys.iter().for_each(|key| self.review(key, now));
+    }
+
+    /// Has the pod's diagnosis written again, no sooner than `delay` after its last write.
+    pub fn outdate_fix(&mut self, key: &Key, delay: SignedDuration, now: Timestamp) {
+        if let Some(pending) = self.pending_mut(key).filter(|pending| pending.settled.is_some()) {
+            pending.new_fix_due = Some(pending.settled_at + delay);
+            self.review(key, now);
+        }
     }
 
     pub fn recheck_at(&mut self, key: &Key, time: Option<Timestamp>) {

@@ -10,7 +10,6 @@ use super::cause_key::CauseKey;
 use super::causes::Cause;
 use super::changes::Changes;
 use super::clock::later;
-use super::fixes::search::{TriedFix, search_fixes};
 use super::karpenter;
 use super::pod::history::PodHistory;
 use super::pod::shape::Shape;
@@ -34,8 +33,6 @@ pub struct Diagnosis {
     pub confidence: Confidence,
     pub blind_spots: Vec<BlindSpot>,
     pub changes: Changes,
-    /// Best first. Each was tried, and left nothing in the pod's way.
-    pub fixes: Vec<TriedFix>,
 }
 
 impl Diagnosis {
@@ -58,7 +55,6 @@ pub struct PodDiagnosis {
 struct ShapeCache {
     simulation: Rc<Simulation>,
     expires: Option<Timestamp>,
-    fixes: HashMap<(CauseKey, Option<PoolId>), Vec<TriedFix>>,
     diagnoses: HashMap<Past, (Rc<Diagnosis>, Option<Timestamp>)>,
 }
 
@@ -77,13 +73,6 @@ impl<'c> Engine<'c> {
         Self { world_expires: world.clock.take_next(), world, shapes: HashMap::default() }
     }
 
-    /// It is on unless turned off.
-    pub fn set_fix_search(&mut self, enabled: bool) {
-        if std::mem::replace(&mut self.world.searches_fixes, enabled) != enabled {
-            self.shapes.values_mut().for_each(|cache| cache.diagnoses.clear());
-        }
-    }
-
     pub fn world(&self) -> &World<'c> {
         &self.world
     }
@@ -93,56 +82,31 @@ impl<'c> Engine<'c> {
         later(pending.since(), self.world.timing.pending_after)
     }
 
-    /// The first pod's diagnosis, with fixes that are sized for each of these pods and the number of its like.
-    pub fn diagnose_for_all(&mut self, crowd: &[(&'c PendingPod, usize)]) -> Option<PodDiagnosis> {
-        let (first, _) = crowd.first()?;
-        self.set_fix_search(true);
-        self.world.crowd = crowd.iter().map(|(pending, count)| (&pending.pod, *count)).collect();
-        self.shapes.clear();
-        let diagnosis = self.diagnose(first);
-        self.shapes.clear();
-        Some(diagnosis)
-    }
-
-    /// Call it once that diagnosis has been worded.
-    pub fn dismiss_crowd(&mut self) {
-        self.world.crowd.clear();
-    }
-
     pub fn diagnose(&mut self, pending: &PendingPod) -> PodDiagnosis {
         let world = &self.world;
         let shape = Rc::new(Shape::of(world, &pending.pod));
         if self.shapes.len() >= MOST_CACHED_SHAPES && !self.shapes.contains_key(&shape) {
             self.shapes.clear();
         }
-        let ShapeCache { simulation, expires: shape_expires, fixes, diagnoses } =
+        let ShapeCache { simulation, expires: shape_expires, diagnoses } =
             self.shapes.entry(shape.clone()).or_insert_with(|| ShapeCache {
                 simulation: Rc::new(Simulation::new(world, shape)),
                 expires: world.clock.take_next(),
-                fixes: HashMap::default(),
                 diagnoses: HashMap::default(),
             });
 
         let past = (PodHistory::of(world, pending), karpenter::failures_on_pod(world, pending));
         let history_expires = world.clock.take_next();
-        let (shared, cause_expires) = diagnoses.entry(past).or_insert_with_key(|past| {
-            let mut diagnosis = without_fixes(world, simulation, past);
-            let expires = world.clock.take_next();
-            if world.searches_fixes {
-                let search = || search_fixes(world, simulation, &diagnosis.cause, diagnosis.pool);
-                diagnosis.fixes = fixes.entry((diagnosis.key(world), diagnosis.pool)).or_insert_with(search).clone();
-                // The deadlines of edited worlds are not this pod's.
-                world.clock.take_next();
-            }
-            (Rc::new(diagnosis), expires)
-        });
+        let (shared, cause_expires) = diagnoses
+            .entry(past)
+            .or_insert_with_key(|past| (Rc::new(diagnosis_of(world, simulation, past)), world.clock.take_next()));
 
         let deadlines = [self.world_expires, *shape_expires, history_expires, *cause_expires];
         PodDiagnosis { shared: shared.clone(), expires: deadlines.into_iter().flatten().min() }
     }
 }
 
-fn without_fixes(world: &World, simulation: &Rc<Simulation>, (history, on_pod): &Past) -> Diagnosis {
+fn diagnosis_of(world: &World, simulation: &Rc<Simulation>, (history, on_pod): &Past) -> Diagnosis {
     let RootCause { cause, pool } = RootCause::find_with(world, simulation, history, on_pod);
     let deeper =
         karpenter::behind_vanished_claims(&simulation.scene(world, pool), &simulation.fits, &cause, history, on_pod);
@@ -156,7 +120,6 @@ fn without_fixes(world: &World, simulation: &Rc<Simulation>, (history, on_pod): 
     Diagnosis {
         simulation: simulation.clone(),
         confidence: if is_doubted { Confidence::Suspected } else { cause.confidence() },
-        fixes: Vec::new(),
         changes: Changes::behind(&cause, at, simulation),
         blind_spots,
         cause,

@@ -38,16 +38,6 @@ impl<'a> Scene<'a> {
         Self { pool, ..self }
     }
 
-    /// How many pods a fix is sized for.
-    pub fn waiting(&self) -> usize {
-        self.world
-            .crowd
-            .iter()
-            .map(|(_, pods)| *pods)
-            .reduce(usize::saturating_add)
-            .unwrap_or(self.demand.shape.replicas)
-    }
-
     pub fn node_pool(&self) -> Option<&'a NodePoolModel> {
         match self.pool? {
             PoolId::Karpenter(position) => Some(&self.world.node_pools[position]),

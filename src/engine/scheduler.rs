@@ -79,8 +79,7 @@ fn run_filters(cluster: &Cluster, demand: &Demand, nodes: &[NodeView], labels: &
 fn apart_from_labels(cluster: &Cluster, demand: &Demand, view: &NodeView) -> Faults {
     let (spec, mut faults) = (demand.spec(), Faults::NONE);
     if view.is_cordoned {
-        let cordon =
-            Taint { key: "node.kubernetes.io/unschedulable".into(), effect: "NoSchedule".into(), ..Taint::default() };
+        let cordon = Taint { key: Taint::CORDON.into(), effect: "NoSchedule".into(), ..Taint::default() };
         faults.add(Filter::Cordoned, cordon.repels(&spec.tolerations));
     }
     for taint in view.taints.iter().filter(|taint| taint.repels(&spec.tolerations)) {

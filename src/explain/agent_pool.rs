@@ -1,14 +1,12 @@
 //! An agent pool that adds no node.
 
+use super::advice::{Advice, Rank};
 use super::commands::{az_aks, kubectl};
 use super::names::{capitalized, either_zone, the_pool, zone_name};
 use super::notes::{Notes, Wording};
 use super::tally::describe_tally;
 use crate::api::Reason;
-use crate::engine::causes::agent_pool::{
-    AtMaxCount, Crowded, Scarcity, SeesNoFit, TemplateFlaw, higher_max_of_siblings,
-};
-use crate::engine::packing::count_needed;
+use crate::engine::causes::agent_pool::{AtMaxCount, Crowded, Scarcity, SeesNoFit, TemplateFlaw};
 use crate::engine::scene::Scene;
 use crate::engine::scheduler::Tally;
 use crate::engine::world::agent_pool::AgentPool;
@@ -37,7 +35,8 @@ impl Wording for Crowded {
         match self.reason() {
             Reason::NodesUnavailable => advise_restoring(self, at, notes),
             Reason::PinnedToFixedPool => {
-                notes.advise("Drop the selector that ties the workload to this pool, so that Karpenter can serve it")
+                let advice = "Move the workload off this pool's labels, if it can run on Karpenter's nodes";
+                notes.offer(Advice::new(advice).unless(Rank::Weaken))
             }
             _ => {}
         }
@@ -79,40 +78,39 @@ fn note_fragmentation(crowded: &Crowded, at: &Scene, notes: &mut Notes) {
 }
 
 fn advise_restoring(crowded: &Crowded, at: &Scene, notes: &mut Notes) {
-    let Some((view, _)) = crowded.nodes(at).into_iter().find(|(_, faults)| faults.has(Filter::Cordoned)) else {
+    let away = crowded.nodes(at).into_iter().filter(|(_, faults)| faults.has(Filter::Cordoned));
+    let Some((view, _)) = away.min_by_key(|(_, faults)| faults.count()) else {
         return;
     };
     let name = view.node.name();
     let is_custom = |taint: &&Taint| taint.is_transient() && taint.key.contains(".cluster-autoscaler.kubernetes.io/");
-    if view.is_cordoned {
-        notes.advise_with("Uncordon the node, if its maintenance is over", kubectl(&["uncordon", name]));
+    let describe = kubectl(&["describe", "node", name]);
+    let advice = if view.is_cordoned {
+        Advice::new("Uncordon the node, if its maintenance is over")
+            .with(kubectl(&["uncordon", name]))
+            .unless(Rank::UseWhatIsThere)
     } else if view.node.is_deallocated() {
-        notes.advise_with("Start the node's VM, which is stopped", kubectl(&["describe", "node", name]));
+        Advice::new("Start the node's VM, which is stopped").with(describe)
     } else if let Some(taint) = view.taints.iter().find(is_custom) {
         notes.step(format!("Node {name} has the taint {}, which is meant to be temporary", taint.key));
-        let advice = "Repair the DaemonSet or controller that should remove the taint";
-        notes.advise_with(advice, kubectl(&["describe", "node", name]));
+        Advice::new("Repair the DaemonSet or controller that should remove the taint").with(describe)
     } else {
-        notes.advise_with("Repair or replace the node that is not ready", kubectl(&["describe", "node", name]));
-    }
+        Advice::new("Repair or replace the node that is not ready").with(describe)
+    };
+    notes.offer(advice.ranked(Rank::Repair));
 }
 
 fn advise_scaling(at: &Scene, pool: &AgentPool, notes: &mut Notes) {
     if pool.is_stopped() {
-        notes.advise_with("Start the pool", az_aks("nodepool start", &["-n", &pool.name]));
+        notes.offer(
+            Advice::new("Start the pool").with(az_aks("nodepool start", &["-n", &pool.name])).ranked(Rank::Repair),
+        );
     } else if at.demand.is_tied_to_nodes() || pool.name.is_empty() {
         notes.advise("Move other pods off those nodes, or add nodes that the pod may use");
-    } else if !pool.is_autoscaled() && pool.is_one_size {
-        let (count, size) = (count_needed(at).to_string(), pool.size.as_deref().unwrap_or_default());
-        let words = ["-n", &pool.name, "--current-vm-sizes", size, "--node-count", &count];
-        notes.advise_with(format!("Scale that size to {count} nodes"), az_aks("nodepool manual-scale update", &words));
     } else if !pool.is_autoscaled() {
-        let count = count_needed(at).to_string();
-        let scale = az_aks("nodepool scale", &["-n", &pool.name, "--node-count", &count]);
-        notes.advise_with(format!("Scale the pool to {count} nodes"), scale);
-        if !at.world.has_karpenter {
-            let enable = ["-n", &pool.name, "--enable-cluster-autoscaler", "--min-count", "1", "--max-count", &count];
-            notes.advise_with("Let the autoscaler manage the pool", az_aks("nodepool update", &enable));
+        notes.fall_back_on("Add nodes to the pool");
+        if !at.world.has_karpenter && !pool.is_one_size {
+            notes.advise("Let the autoscaler manage the pool, with az aks nodepool update --enable-cluster-autoscaler");
         }
     }
 }
@@ -140,20 +138,8 @@ impl Wording for AtMaxCount {
             );
         }
 
-        let (advice, max) = match higher_max_of_siblings(at.world, pool) {
-            Some(max) => (
-                "Raise its max-count to that of the other zones' pools, so that spread workloads can grow evenly",
-                max.to_string(),
-            ),
-            None => ("Raise the pool's max-count", count_needed(at).to_string()),
-        };
-        let min = pool.min_count().map_or_else(|| "MIN_COUNT".to_owned(), |min| min.to_string());
-        let (verb, which) = match pool.size.as_ref().filter(|_| pool.is_one_size) {
-            Some(size) => ("nodepool auto-scale update", vec!["--current-node-vm-size", size]),
-            None => ("nodepool update", vec!["--update-cluster-autoscaler"]),
-        };
-        let update = [&["-n", &pool.name][..], &which, &["--min-count", &min, "--max-count", &max]].concat();
-        notes.advise_with(advice, az_aks(verb, &update));
+        let show = az_aks("nodepool show", &["-n", &pool.name]);
+        notes.offer(Advice::new("Raise the pool's max-count").with(show).fallback());
     }
 }
 
@@ -212,59 +198,25 @@ fn advise_on_template(flaw: Option<&TemplateFlaw>, pool: &AgentPool, notes: &mut
     notes.unknown(
         "The autoscaler's template node is not visible. For an empty pool it has only declared labels and generic resources",
     );
-    match flaw {
-        Some(TemplateFlaw::LacksLabel(key)) if *key == keys::LEGACY_AGENT_POOL => {
-            notes.advise(format!("Select the pool by {} instead", keys::AGENT_POOL))
-        }
-        Some(TemplateFlaw::Said { filter: Some(Filter::Selector), .. }) => notes.advise_with(
-            "Declare on the pool every label that the pod selects, apart from AKS's own",
-            az_aks("nodepool show", &["-n", &pool.name]),
-        ),
-        _ => {}
+    if matches!(flaw, Some(TemplateFlaw::LacksLabel(key)) if *key == keys::LEGACY_AGENT_POOL) {
+        notes.advise(format!("Select the pool by {} instead", keys::AGENT_POOL));
     }
     notes.advise("Keep one node in the pool, with a min-count of 1, so that the autoscaler has a real one to copy");
 }
 
 /// How to get nodes like those of the scene's pool in another zone.
 pub fn advise_reaching(at: &Scene, zone: &str, notes: &mut Notes) {
-    let Some(pool) = at.agent_pool() else { return notes.advise(format!("Allow zone {zone} in {}", the_pool(at))) };
-    let unseen = if pool.record.as_ref().is_none_or(|record| record.lacks_shape) {
-        ". Add this one's own labels with --labels"
-    } else {
-        ""
+    let Some(pool) = at.agent_pool() else {
+        return notes.fall_back_on(format!("Allow zone {zone} in {}", the_pool(at)));
     };
-    let advice =
-        format!("Add a pool like this one in {}: one for each zone, with equal max-counts{unseen}", zone_name(zone));
-    notes.advise_with(advice, add_pool_like(pool, zone));
+    notes.fall_back_on(format!(
+        "Add a pool like this one in {}: one for each zone, with equal max-counts",
+        zone_name(zone)
+    ));
 
     let is_balanced = at.world.cluster.azure.cluster.as_ref().is_some_and(|cluster| cluster.balances_similar_groups);
     if pool.is_autoscaled() && !is_balanced {
         let balance = az_aks("update", &["--cluster-autoscaler-profile", "balance-similar-node-groups=true"]);
         notes.advise_with("Have the autoscaler keep zonal pools level", balance);
     }
-}
-
-fn add_pool_like(pool: &AgentPool, zone: &str) -> String {
-    let number = Some(keys::zone_number(zone)).filter(|number| *number != zone);
-    // A pool's name has at most 12 characters.
-    let stem: String = pool.name.chars().take(9).collect();
-    let stem = stem.trim_end_matches(|c: char| c.is_ascii_digit()).trim_end_matches('z');
-    let name = format!("{stem}z{}", number.unwrap_or("0"));
-
-    // AKS gives a spot pool its taint and its label by itself.
-    let taints = pool.taints.iter().filter(|taint| taint.key != keys::SCALE_SET_PRIORITY);
-    let taints = taints.map(ToString::to_string).collect::<Vec<_>>().join(",");
-    let labels =
-        pool.record.iter().flat_map(|record| &record.labels).filter(|(key, _)| **key != keys::SCALE_SET_PRIORITY);
-    let labels: Vec<String> = labels.map(|(key, value)| format!("{key}={value}")).collect();
-    let max = pool.max_count().map(|max| max.to_string());
-
-    let mut words = vec!["-n", &name, "--node-count", "1"];
-    words.extend(number.iter().flat_map(|number| ["--zones", number]));
-    words.extend(pool.size.iter().flat_map(|size| ["--node-vm-size", size]));
-    words.extend(["--node-taints", &taints].into_iter().filter(|_| !taints.is_empty()));
-    words.extend(labels.first().map(|_| "--labels").into_iter().chain(labels.iter().map(String::as_str)));
-    words.extend(["--priority", "Spot"].into_iter().filter(|_| pool.is_spot()));
-    words.extend(max.iter().flat_map(|max| ["--enable-cluster-autoscaler", "--min-count", "1", "--max-count", max]));
-    az_aks("nodepool add", &words)
 }

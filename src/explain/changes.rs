@@ -1,10 +1,12 @@
 //! Words what changed.
 
+use serde_json::json;
+
 use super::notes::{tidy, to_time};
 use crate::api::Change;
-use crate::cluster::{Alteration, Field, Value};
+use crate::cluster::{Alteration, Entry, Field, Value};
 use crate::objects::Area;
-use crate::scheduling::keys;
+use crate::scheduling::{Requirement, keys};
 
 const MOST_CHARACTERS_OF_VALUE: usize = 120;
 
@@ -42,7 +44,7 @@ pub fn word_change(alteration: &Alteration, readers_namespace: Option<&str>) -> 
     }
 }
 
-fn path_of(Field { area, key }: &Field) -> String {
+pub(super) fn path_of(Field { area, key }: &Field) -> String {
     let (name, key) = match area {
         Area::Existence => ("", ""),
         Area::Labels => ("labels", key.as_str()),
@@ -72,9 +74,9 @@ fn path_of(Field { area, key }: &Field) -> String {
     if key.is_empty() { name.to_owned() } else { format!("{name}.{key}") }
 }
 
-fn word_value(value: &Value, field: &Field) -> Option<String> {
+pub(super) fn word_value(value: &Value, field: &Field) -> Option<String> {
     let mut text = match value {
-        Value::Unknown | Value::Exists | Value::Pool(_) => return None,
+        Value::Unknown | Value::Exists | Value::Pool(_) | Value::Class(_) => return None,
         Value::Unset => "unset".to_owned(),
         Value::Amount(amount) => amount.of(&field.key),
         Value::Allowed(allowed) => match (allowed.listed(), allowed.min_values) {
@@ -82,8 +84,22 @@ fn word_value(value: &Value, field: &Field) -> Option<String> {
             (_, None) => allowed.to_string(),
             (_, Some(fewest)) => format!("{allowed} with minValues {fewest}"),
         },
+        Value::Name(name) => name.to_string(),
         Value::Text(text) => text.to_string(),
+        Value::Entries(entries) => entries.iter().map(word_entry).collect::<Vec<_>>().join("; "),
     };
     tidy(&mut text, MOST_CHARACTERS_OF_VALUE);
     Some(text)
+}
+
+fn word_entry(entry: &Entry) -> String {
+    match entry {
+        Entry::Taint(taint) => taint.to_string(),
+        Entry::Toleration(toleration) => json!(toleration).to_string(),
+        Entry::Rule(rule) => Requirement::from(rule).to_string(),
+        Entry::Port(port) => port.to_string(),
+        Entry::Spread(spread) => json!(spread).to_string(),
+        Entry::Term(term) => json!(term).to_string(),
+        Entry::Claim(claim) => claim.to_string(),
+    }
 }

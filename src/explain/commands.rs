@@ -2,9 +2,13 @@
 
 use crate::engine::World;
 use crate::engine::scene::Scene;
+use crate::objects::{Key, Kind};
 use crate::text::shell_word;
 
 pub const ACTIVITY_LOG: &str = "az monitor activity-log list -g \"$NODE_RESOURCE_GROUP\" --status Failed --offset 2h";
+
+/// One that was cut short could do something else, so a longer one is left out.
+pub const LONGEST_COMMAND: usize = 1400;
 
 fn quoted(words: &[&str]) -> String {
     words.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" ")
@@ -17,6 +21,13 @@ pub fn kubectl(words: &[&str]) -> String {
 /// In the pod's namespace.
 pub fn kubectl_beside(at: &Scene, words: &[&str]) -> String {
     kubectl(&[&["-n", at.demand.namespace()], words].concat())
+}
+
+pub fn kubectl_patch(kind: Kind, key: &Key, patch_type: &str, patch: &str) -> String {
+    let group = if kind.is_karpenters() { format!(".{}", kind.group()) } else { String::new() };
+    let object = format!("{}{group}/{}", kind.name().to_lowercase(), key.name);
+    let scope = if kind.is_namespaced() { &["-n", key.namespace.as_str()][..] } else { &[] };
+    kubectl(&[scope, &["patch", &object, "--type", patch_type, "-p", patch]].concat())
 }
 
 pub fn az_aks(verb: &str, words: &[&str]) -> String {

@@ -1,9 +1,11 @@
 //! A pool does not admit the pod: its taints and labels.
 
+use super::advice::{Advice, Rank};
 use super::commands::{az_aks, kubectl, list_agent_pools};
 use super::names::{capitalized, the_pool};
 use super::notes::{Notes, Wording};
 use crate::engine::causes::labels::{Conflict, Pinned, Undefined, Untolerated};
+use crate::engine::fixes::safeguards::is_meant_to_tolerate;
 use crate::engine::scene::Scene;
 use crate::name::Name;
 use crate::phrases::either;
@@ -24,16 +26,24 @@ impl Wording for Untolerated {
     }
 
     fn explain(&self, at: &Scene, notes: &mut Notes) {
-        if self.taint.reserves_for_system() {
+        let (taint, pool) = (&self.taint, the_pool(at));
+        let kind = if at.node_pool().is_some() { "a NodePool" } else { "a user agent pool" };
+        if taint.reserves_for_system() {
             notes.step("That taint keeps the system pool for the cluster's own add-ons");
-            let add = az_aks("nodepool add", &["-n", "apps", "--mode", "User"]);
-            notes.advise_with("Run the workload on a user pool, adding one if there is none", add);
+        }
+        if taint.empties_nodes() {
+            let advice =
+                format!("Ask whoever put {taint} on {pool} when it can go; it says that pods should stay away");
+            notes.offer(Advice::new(advice).ranked(Rank::Decide).unless(Rank::Amend));
+        } else if is_meant_to_tolerate(at, self) {
+            notes.fall_back_on(format!("Add a toleration for {taint} to the workload"));
         } else {
-            notes.advise(format!(
-                "Add a toleration for {} to the workload, if it belongs on {}",
-                self.taint,
-                the_pool(at)
-            ));
+            notes.fall_back_on(format!("Add {kind} without that taint"));
+            if !taint.reserves_for_system() {
+                notes.advise(format!(
+                    "If the owners of {pool} agree that the workload belongs there, have it tolerate {taint}"
+                ));
+            }
         }
     }
 }
@@ -54,14 +64,20 @@ impl Wording for Conflict {
 
     fn explain(&self, at: &Scene, notes: &mut Notes) {
         let (key, wanted) = (&self.key, &self.wanted);
-        notes.advise(if let Some(meant) = &self.meant {
+        if *key == keys::OS && !wanted.allows("linux") && self.meant.is_none() {
+            let add = az_aks("nodepool add", &["-n", "win", "--os-type", "Windows"]);
+            return notes.offer(
+                Advice::new("Add a Windows agent pool; Karpenter launches only Linux nodes").with(add).fallback(),
+            );
+        }
+        notes.fall_back_on(if let Some(meant) = &self.meant {
             format!("Correct the workload's {key} to {meant}")
         } else if self.names_missing_pool(at.world) {
-            format!("Create pool {wanted}, or change or remove the workload's selector on {key}")
+            format!("Create pool {wanted}, or select one that exists with {key}")
         } else if at.node_pool().is_some() {
-            format!("Allow {key} {wanted} in {} or a new NodePool, or relax the workload's selector", the_pool(at))
+            format!("Add a NodePool with {key} {wanted}")
         } else {
-            format!("Add an agent pool with {key} {wanted}, or relax the workload's selector")
+            format!("Add an agent pool with {key} {wanted}")
         });
         if at.agent_pool().is_some() && at.world.cluster.azure.pools.is_empty() {
             notes.unknown(format!(
@@ -95,21 +111,18 @@ impl Wording for Undefined {
                 "Running nodes do carry that label, but Karpenter plans only with the labels that a NodePool declares",
             );
         }
-        match (&self.meant, at.agent_pool()) {
-            (Some(meant), _) => notes.advise(format!("Correct the label in the workload's selector to {meant}")),
-            (None, Some(pool)) => {
-                let value = self.wanted.listed().and_then(<[Name]>::first).map_or("VALUE", Name::as_str);
-                let update = az_aks("nodepool update", &["-n", &pool.name, "--labels", &format!("{key}={value}")]);
-                let advice =
-                    "Label the pool, repeating its other labels because the list is replaced; or drop the selector";
-                notes.advise_with(advice, update);
+        notes.fall_back_on(match &self.meant {
+            Some(meant) => format!("Correct the label in the workload's selector to {meant}"),
+            None if keys::is_forbidden_on_pools(key) && at.node_pool().is_some() => {
+                format!("Select another label: a NodePool may not define {key}")
             }
-            (None, None) if keys::is_forbidden_on_pools(key) => {
-                notes.advise(format!("Select another label: a NodePool may not define {key}"))
-            }
-            (None, None) => {
-                notes.advise(format!("Define {key} in a NodePool's template, or drop it from the workload's selector"))
-            }
+            None => format!("Add a pool with label {key} {}, and with whatever that label stands for", self.wanted),
+        });
+        if self.meant.is_none() && at.agent_pool().is_some() && keys::is_users_own(key) {
+            let advice =
+                "If this pool is the one meant, add the label to it; az replaces the whole list, so repeat these";
+            let name = at.pool_name().map_or("", Name::as_str);
+            notes.advise_with(advice, az_aks("nodepool show", &["-n", name, "--query", "nodeLabels"]));
         }
     }
 }
@@ -122,7 +135,7 @@ impl Wording for Pinned {
 
     fn explain(&self, at: &Scene, notes: &mut Notes) {
         let pools = either(at.world.node_pools.iter().map(|pool| pool.name()));
-        let advice = format!("Drop the selector on {}, or select {} ({pools}) instead", self.key, keys::NODE_POOL);
+        let advice = format!("Select {} ({pools}) in place of {}", keys::NODE_POOL, self.key);
         notes.advise_with(advice, kubectl(&["get", "nodepools"]));
     }
 }

@@ -2,20 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use super::commands::{ACTIVITY_LOG, list_skus, list_usage};
+use super::cloud_errors::advise_on_error;
+use super::commands::ACTIVITY_LOG;
 use super::names::{in_region, the_pool, zone_name};
 use super::notes::{Notes, Wording};
-use super::supply::SUBNET_ADVICE;
 use crate::api::Reason;
-use crate::cloud::{LaunchError, Quota, Reach, Unanswered};
+use crate::cloud::{Quota, Reach};
 use crate::cluster::{Failure, Origin};
 use crate::engine::causes::launch::{ClaimLink, LaunchFailing};
 use crate::engine::scene::Scene;
 use crate::name::Name;
 use crate::phrases::{counted, either};
-
-pub const JOIN_ADVICE: &str = "Check that the node subnet reaches the API server and AKS's required outbound \
-                               addresses: firewall, routes, network security groups and DNS";
 
 impl Wording for LaunchFailing {
     fn summary(&self, at: &Scene) -> String {
@@ -162,65 +159,5 @@ pub fn cite_failures(lead: &Failure, all: &[Failure], notes: &mut Notes) {
         };
         let object = format!("{kind}/{}", failure.object);
         notes.cite(source, object, &failure.error.detail(), Some(failure.first_seen), failure.count);
-    }
-}
-
-pub fn advise_on_error(at: &Scene, error: &LaunchError, notes: &mut Notes) {
-    match error.reason {
-        _ if !at.cloud().is_in_catalog() => notes.advise("Read the cloud's full error in Karpenter's logs"),
-        _ if error.unanswered() == Some(Unanswered::Network) => notes.advise(
-            "The request never reached Azure. Check DNS, and the firewall or proxy on the way to its management and \
-             sign-in endpoints",
-        ),
-        _ if error.unanswered() == Some(Unanswered::Credential) => notes.advise(
-            "The provisioner cannot sign in, so no role would help. Check that its identity exists, and its federated \
-             credential or its secret's expiry",
-        ),
-        Reason::QuotaExceeded => advise_on_quota(at, error, notes),
-        Reason::CapacityUnavailable => notes.advise(
-            "Allow more sizes, families and zones; for spot, allow on-demand too. A capacity reservation prevents this",
-        ),
-        Reason::SkuNotAvailable => notes.advise_with(
-            "Use a size that the subscription may use there, or ask Azure support for this one",
-            list_skus(at.world),
-        ),
-        Reason::SubnetFull => notes.advise(SUBNET_ADVICE),
-        Reason::AuthorizationFailed => advise_on_identity(error, notes),
-        Reason::PolicyDenied => notes.advise(
-            "Make the pool comply with the policy (sizes, tags, encryption), or exempt the node resource group from it",
-        ),
-        Reason::Throttled => {
-            notes.advise("Wait, and look for other clients that use up the subscription's request limit")
-        }
-        Reason::NodeNotRegistered => notes.advise(JOIN_ADVICE),
-        _ => notes.advise_with("Read Azure's full error in the activity log", ACTIVITY_LOG),
-    }
-}
-
-fn advise_on_quota(at: &Scene, error: &LaunchError, notes: &mut Notes) {
-    let figures = error.quota_figures();
-    let to = figures.map(|[_, used, asked]| format!(" to at least {}", used.saturating_add(asked))).unwrap_or_default();
-    notes.advise_with(format!("Raise that vCPU quota{to}, or free vCPUs that other VMs use"), list_usage(at.world));
-    notes.advise(match error.quota {
-        Some(Quota::Spot) => "Allow on-demand VMs as well",
-        Some(Quota::Regional) => "Another family does not help: this quota covers them all",
-        _ => "Allow a second VM family, which has a quota of its own",
-    });
-    if figures.is_none() && !at.cloud().knows_quotas() {
-        notes.unknown(format!("The quota's limit and use were not seen: {}", list_usage(at.world)));
-    }
-}
-
-fn advise_on_identity(error: &LaunchError, notes: &mut Notes) {
-    let Some(action) = error.missing_action() else {
-        return notes.advise("Check the cluster identity's role assignments, and that its credential has not expired");
-    };
-    let advice = format!("Grant the cluster's identity a role with {action}");
-    if action.starts_with("Microsoft.Network/") {
-        let grant = "az role assignment create --assignee \"$CLUSTER_IDENTITY\" --role 'Network Contributor' \
-                     --scope \"$SUBNET_ID\"";
-        notes.advise_with(advice, grant);
-    } else {
-        notes.advise(advice);
     }
 }

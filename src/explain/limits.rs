@@ -5,10 +5,8 @@ use super::notes::{Notes, Wording};
 use super::sizes::note_unlisted;
 use crate::engine::causes::limits::LimitReached;
 use crate::engine::causes::sizes::unlisted_sizes;
-use crate::engine::packing::limit_needed;
 use crate::engine::scene::Scene;
 use crate::engine::world::narrowed::Narrowed;
-use crate::phrases::counted;
 use crate::scheduling::Quantity;
 
 impl Wording for LimitReached {
@@ -26,12 +24,8 @@ impl Wording for LimitReached {
     }
 
     fn explain(&self, at: &Scene, notes: &mut Notes) {
-        let (resource, waiting) = (&self.resource, counted(at.waiting(), "waiting pod"));
-        let to = limit_needed(at, self)
-            .map(|needed| format!(" to {} for {waiting}", needed.of(resource)))
-            .unwrap_or_default();
         notes.step("A limit counts the whole capacity of the pool's nodes, not what pods request");
-        notes.advise(format!("Raise limits.{resource} of {}{to}, or free nodes in it", the_pool(at)));
+        notes.fall_back_on(format!("Raise limits.{} of {}, or free nodes in it", self.resource, the_pool(at)));
         let unlisted = at.node_pool().map(|pool| unlisted_sizes(at.world, &Narrowed::new(pool))).unwrap_or_default();
         if !unlisted.is_empty() {
             note_unlisted(at, &unlisted, notes);

@@ -1,9 +1,11 @@
 //! Puts the engine's diagnoses into words: a file for each family of causes, with its wording and advice.
 
+mod advice;
 mod agent_pool;
 mod blind_spots;
 mod capacity;
 mod changes;
+mod cloud_errors;
 mod commands;
 mod device_plugin;
 mod explainer;
@@ -32,11 +34,12 @@ mod storage;
 mod supply;
 mod tally;
 mod topology;
+mod undoing;
 mod zone_down;
 mod zones;
 
 pub use capacity::{Capacity, Nodes};
-pub use explainer::Explainer;
+pub use explainer::{Explainer, SharedFixes};
 pub use families::summary_of;
 pub use report::PodReport;
 pub use status::Explanation;

@@ -1,8 +1,9 @@
 //! A VM that does not become a node that takes the pod.
 
+use super::cloud_errors::JOIN_ADVICE;
 use super::commands::{ACTIVITY_LOG, az_aks, kubectl};
 use super::device_plugin::explain_device_plugin;
-use super::launch::{JOIN_ADVICE, cite_failures, note_link};
+use super::launch::{cite_failures, note_link};
 use super::names::{capitalized, the_pool};
 use super::notes::{Notes, Wording};
 use super::tally::describe_tally;

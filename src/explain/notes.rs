@@ -3,7 +3,8 @@
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-use crate::api::{Evidence, Fix};
+use super::advice::Advice;
+use crate::api::Evidence;
 use crate::engine::scene::Scene;
 use crate::objects::Condition;
 use crate::text::{mask_ids, one_line};
@@ -19,7 +20,7 @@ pub trait Wording {
 #[derive(Default)]
 pub struct Notes {
     pub chain: Vec<String>,
-    pub advice: Vec<Fix>,
+    pub advice: Vec<Advice>,
     pub unknowns: Vec<String>,
     pub evidence: Vec<Evidence>,
 }
@@ -30,11 +31,20 @@ impl Notes {
     }
 
     pub fn advise(&mut self, summary: impl Into<String>) {
-        self.advice.push(Fix { summary: summary.into(), ..Fix::default() });
+        self.offer(Advice::new(summary));
     }
 
     pub fn advise_with(&mut self, summary: impl Into<String>, command: impl Into<String>) {
-        self.advice.push(Fix { summary: summary.into(), command: Some(command.into()), ..Fix::default() });
+        self.offer(Advice::new(summary).with(command));
+    }
+
+    /// For where the search finds no fix that keeps every rule.
+    pub fn fall_back_on(&mut self, summary: impl Into<String>) {
+        self.offer(Advice::new(summary).fallback());
+    }
+
+    pub fn offer(&mut self, advice: Advice) {
+        self.advice.push(advice);
     }
 
     pub fn unknown(&mut self, sentence: impl Into<String>) {

@@ -48,7 +48,7 @@ impl Wording for PodFault {
                     "Ask the controller that owns the gate, such as a queue or a quota manager, what it waits for",
                 );
             }
-            Self::OtherScheduler(_) => notes.advise("Start that scheduler, or remove schedulerName from the workload"),
+            Self::OtherScheduler(_) => notes.fall_back_on("Start that scheduler, or read its log"),
             Self::AwaitsResourceClaims => {
                 let list = kubectl_beside(at, &["get", "resourceclaims,resourceclaimtemplates"]);
                 notes.advise_with("Create the missing ResourceClaim or template", list);
@@ -114,9 +114,8 @@ impl Wording for Refused {
 
     fn explain(&self, _: &Scene, notes: &mut Notes) {
         match self {
-            Self::OptedOut => {
-                notes.advise(format!("Make room on a fixed agent pool, or drop the rule on {}", keys::NODE_POOL))
-            }
+            Self::OptedOut => notes
+                .advise(format!("Make room on a fixed agent pool, since the rule on {} asks for one", keys::NODE_POOL)),
             Self::DynamicResources => {
                 notes.advise("Request the device as an extended resource, or keep suitable nodes running in a static or fixed pool");
                 notes.unknown("Karpenter's IGNORE_DRA_REQUESTS is in no object; its default, true, is assumed");
@@ -125,12 +124,12 @@ impl Wording for Refused {
                 notes.advise("Give the workload a priority of -10 or more, if it should cause a scale-up")
             }
             Self::MatchFields => notes.advise("Select nodes by label instead of by name"),
-            Self::RestrictedLabel { meant: Some(meant), .. } => notes.advise(format!("Spell the label {meant}")),
+            Self::RestrictedLabel { meant: Some(meant), .. } => notes.fall_back_on(format!("Spell the label {meant}")),
             Self::RestrictedLabel { key, meant: None } => {
-                notes.advise(format!("Drop {key} from the selector, and use a well-known label or one of your own"))
+                notes.advise(format!("Select a well-known label or one of your own in place of {key}"))
             }
             Self::IllegalValue { expression, .. } | Self::Malformed(expression) => {
-                notes.advise(format!("Correct the value of {} in the workload's selector", expression.key));
+                notes.fall_back_on(format!("Correct the value of {} in the workload's selector", expression.key));
             }
         }
     }
@@ -157,7 +156,7 @@ impl Wording for PreferenceMisleads {
     }
 
     fn explain(&self, _: &Scene, notes: &mut Notes) {
-        notes.advise(match self {
+        notes.fall_back_on(match self {
             Self::HidesTerm => "Put the term that can be met last, or drop the preference",
             Self::ErasesSelector(_) | Self::OptsOut => {
                 "Remove the preferred node affinity that contradicts the selector"

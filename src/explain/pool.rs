@@ -1,11 +1,11 @@
 //! Karpenter skips a NodePool without a word, or has none to use.
 
+use super::cloud_errors::{advise_on_error, advise_on_setting};
 use super::commands::kubectl;
-use super::launch::advise_on_error;
 use super::names::{capitalized, the_pool};
 use super::notes::{Notes, Wording};
 use crate::api::Reason;
-use crate::cloud::LaunchError;
+use crate::cloud::{LaunchError, Setting};
 use crate::engine::scene::Scene;
 use crate::engine::world::node_pool::NodePoolModel;
 use crate::engine::world::pool_fault::PoolFault;
@@ -57,8 +57,8 @@ impl Wording for PoolFault {
                  immutable",
             ),
             Self::ClassMissing | Self::ClassTerminating => {
-                let others = all_of(at.world.cluster.node_classes.keys().filter(|other| *other != class));
-                notes.advise(format!("Create node class \"{class}\", or refer to an existing one ({others})"));
+                let when = if *self == Self::ClassTerminating { " once it is gone" } else { "" };
+                notes.fall_back_on(format!("Create AKSNodeClass \"{class}\" from its manifest{when}. Another class may have another image, subnet or encryption"));
             }
             Self::ClassNotReady(condition, error) => {
                 notes.cite_condition(
@@ -68,8 +68,16 @@ impl Wording for PoolFault {
                 );
                 if self.reason() != Reason::NodeClassNotReady || error.unanswered().is_some() {
                     advise_on_error(at, error, notes);
-                } else if condition.kind == "SubnetsReady" {
-                    notes.advise("Correct vnetSubnetID: the subnet must exist, in the cluster's own virtual network");
+                } else if condition.reason == "SubnetNotFound" && pool.class.spec.subnet.is_empty() {
+                    notes.advise("Restore the cluster's own node subnet, which this class uses");
+                } else if condition.reason == "SubnetNotFound" {
+                    notes.advise(format!(
+                        "Create the subnet, or correct its name in vnetSubnetID of AKSNodeClass \"{class}\""
+                    ));
+                } else if condition.reason == "SubnetIDInvalid" {
+                    notes.advise("Give vnetSubnetID the whole id of a subnet in the cluster's network, which must be your own and not one that AKS made");
+                } else if let Some(Setting::DiskKey) = error.setting() {
+                    advise_on_setting(at, Setting::DiskKey, error, notes);
                 } else {
                     let describe = kubectl(&["describe", "aksnodeclass", class]);
                     notes.advise_with("Read the class's conditions, and correct what they name", describe);

@@ -1,5 +1,6 @@
 //! Even an empty node would not hold the pod.
 
+use super::advice::{Advice, Rank};
 use super::device_plugin::explain_device_plugin;
 use super::names::the_pool;
 use super::notes::{Notes, Wording};
@@ -10,7 +11,7 @@ use crate::engine::scene::Scene;
 use crate::engine::world::node_view::NodeView;
 use crate::objects::{HostPort, RequestSource};
 use crate::phrases::all_of;
-use crate::scheduling::{CPU, PODS, Quantity, STORAGE};
+use crate::scheduling::{PODS, Quantity, STORAGE};
 
 impl Wording for TooLarge {
     fn summary(&self, at: &Scene) -> String {
@@ -26,7 +27,13 @@ impl Wording for TooLarge {
 
         let (resource, size) = (&short.resource, short.size.as_deref().unwrap_or("unknown size"));
         let (need, room) = (short.need.of(resource), short.room().of(resource));
+        let hog = short.hog(&at.world.daemons);
         let first = match (resource.as_str(), &short.among_those_with) {
+            _ if let Some(hog) = hog => format!(
+                "DaemonSet {} takes {} {resource} of every node of {pool}, which leaves {room} and the pod needs {need}",
+                hog.key(),
+                hog.footprint.requests.get(resource).of(resource)
+            ),
             (PODS, _) => format!("DaemonSets fill all {} pod slots on a node of {pool}", short.allocatable),
             (STORAGE, _) => format!(
                 "The pod needs {need} of ephemeral-storage, and the OS disk in {pool} leaves {room} on any size"
@@ -53,7 +60,7 @@ impl Wording for TooLarge {
                 if let Some(node) = node_with_device(at, resource) {
                     explain_device_plugin(at, node, resource, notes);
                 }
-                notes.advise(how_to_offer(at, resource));
+                notes.fall_back_on(how_to_offer(at, resource));
                 let is_other = |short: &&Shortfall| short.resource != *resource;
                 let others = self.shortfall.iter().chain(&self.further).filter(is_other);
                 others.take(2).for_each(|short| explain_shortfall(at, short, notes));
@@ -61,7 +68,7 @@ impl Wording for TooLarge {
             (None, Some(first)) => {
                 [first].into_iter().chain(&self.further).take(3).for_each(|short| explain_shortfall(at, short, notes))
             }
-            (None, None) => notes.advise("Lower the pod's requests, or allow larger sizes"),
+            (None, None) => notes.fall_back_on("Lower the pod's requests, or allow larger sizes"),
         }
     }
 }
@@ -112,20 +119,23 @@ fn explain_shortfall(at: &Scene, short: &Shortfall, notes: &mut Notes) {
         notes.step(format!("The pod's {need} of {resource} includes {sources}"));
     }
 
-    if *resource == CPU && short.need >= Quantity::whole(100_000) {
-        notes.advise("Check the CPU request's unit: m is a thousandth, and M a million");
+    if let Some(hog) = short.hog(&at.world.daemons) {
+        let advice = format!("Lower the {resource} request of DaemonSet {}, or keep it off these nodes", hog.key());
+        return notes.offer(Advice::new(advice).ranked(Rank::Decide).unless(Rank::Amend));
     }
-    notes.advise(match (resource.as_str(), at.node_pool()) {
+    notes.fall_back_on(match (resource.as_str(), at.node_pool()) {
         (PODS, _) => "Raise maxPods, or run fewer DaemonSets on these nodes".to_owned(),
         (STORAGE, Some(pool)) => format!(
             "Raise osDiskSizeGB, which is in decimal GB, in AKSNodeClass \"{}\"; a larger size does not help",
             pool.class_name()
         ),
         (STORAGE, None) => "Lower the request, or add a pool with a larger --node-osdisk-size".to_owned(),
-        (_, Some(_)) => format!("Lower the {resource} request to {most}, or allow a larger size"),
-        (_, None) => format!(
-            "Lower the {resource} request to {most}, or add a pool of a larger size; more nodes of this one do not help"
+        (_, Some(_)) => format!(
+            "Decide whether the pod needs more than {most} of {resource}; if so, give it a NodePool of larger sizes"
         ),
+        (_, None) => {
+            format!("Decide whether the pod needs more than {most} of {resource}; if so, add a pool of a larger size")
+        }
     });
 }
 
@@ -140,6 +150,6 @@ impl Wording for PortHeld {
 
     fn explain(&self, _: &Scene, notes: &mut Notes) {
         let Self { namespace, daemon_set, .. } = self;
-        notes.advise(format!("Use another host port or none, or keep DaemonSet {namespace}/{daemon_set} off one pool"));
+        notes.advise(format!("Use another host port, or keep DaemonSet {namespace}/{daemon_set} off one pool"));
     }
 }

@@ -37,8 +37,11 @@ impl Wording for NoSizeMatches {
             notes.step(format!("The region's zones are {}", either_zone(at.world.catalog.zones())));
         }
         let owner = if self.by_pod { "the workload's selector".to_owned() } else { the_pool(at) };
-        notes.advise(match (&self.gap, self.slip(at)) {
-            (SizeGap::Class(..), _) => "Change that node class setting, or allow sizes that support it".to_owned(),
+        notes.fall_back_on(match (&self.gap, self.slip(at)) {
+            (SizeGap::Class(..), _) => {
+                "Give these pods a NodePool with a node class of its own; this one's setting may be a safeguard"
+                    .to_owned()
+            }
             (_, Some((typed, meant))) => {
                 format!("Write {meant} in place of {typed} in {owner}; values are case-sensitive")
             }
@@ -96,7 +99,11 @@ impl Wording for TooFewValues {
     }
 
     fn explain(&self, at: &Scene, notes: &mut Notes) {
-        notes.advise(format!("Lower minValues on {} in {}, or let the pod use more sizes", self.key, the_pool(at)));
+        notes.advise(format!(
+            "Allow more values of {} in {} among the sizes that suit the pod",
+            self.key,
+            the_pool(at)
+        ));
         note_unlisted(at, &[], notes);
         notes.unknown("Karpenter's MIN_VALUES_POLICY is in no object; the default, Strict, is assumed");
     }

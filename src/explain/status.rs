@@ -2,27 +2,33 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
 use strum::IntoEnumIterator;
 
+use super::advice::{Advice, Offer, in_order};
 use super::blind_spots::describe_unseen;
+use super::commands::LONGEST_COMMAND;
 use super::families::{summary_of, wording_of};
-use super::fixes::word_fix;
+use super::fixes::offers;
 use super::names::{capitalized, the_pool, zone_name};
 use super::notes::{Notes, tidy};
 use super::overlay::reliance_on_overlay;
 use super::storage::whereabouts;
 use super::tally::describe_tally;
+use super::undoing::{advice_on_change, advise_on_surge};
 use super::zones::zone_table;
 use crate::api::Condition as StatusCondition;
-use crate::api::{Blocker, Category, DiagnosisStatus, Fix, NodesVerdict, PoolVerdict, Reason, Stage, State};
+use crate::api::{Blocker, DiagnosisStatus, NodesVerdict, PoolVerdict, Reason, Stage, State};
+use crate::cluster::PendingPod;
 use crate::engine::changes::Changes;
+use crate::engine::fixes::{Crowd, Reach};
 use crate::engine::pool_fit::PoolFit;
 use crate::engine::ranking::POOLS_EXAMINED;
 use crate::engine::scene::Scene;
 use crate::engine::scheduler::{Faults, Tally};
 use crate::engine::simulation::Simulation;
 use crate::engine::world::node_view::NodeView;
-use crate::engine::{Cause, CauseKey, Diagnosis, World};
+use crate::engine::{Cause, CauseKey, Diagnosis, Engine, World};
 use crate::name::Name;
 use crate::phrases::{counted, either};
 use crate::scheduling::keys;
@@ -30,7 +36,7 @@ use crate::scheduling::keys;
 const MOST_BLOCKERS: usize = 5;
 const MOST_NODE_GROUPS: usize = 4;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Explanation {
     pub cause: Cause,
     pub reason: Reason,
@@ -40,6 +46,7 @@ pub struct Explanation {
     pub priority: i64,
     pub changes: Changes,
     pub status: DiagnosisStatus,
+    advice: Vec<Advice>,
 }
 
 /// Another blocker of the answer's pool, which the pod would meet next.
@@ -63,6 +70,11 @@ impl Explanation {
         }
         notes.step(summary.clone());
         wording_of(cause).explain(at, &mut notes);
+        advise_on_surge(cause, at, &mut notes);
+        for Advice { fix, .. } in &mut notes.advice {
+            tidy(&mut fix.summary, 300);
+            fix.command.take_if(|command| command.len() > LONGEST_COMMAND);
+        }
         notes.chain.extend(behind.iter().map(|behind| format!("Also in the way: {}", behind.summary)));
         notes.unknowns.extend(diagnosis.blind_spots.iter().map(|spot| describe_unseen(&spot.unseen)));
 
@@ -88,7 +100,7 @@ impl Explanation {
             summary,
             chain: notes.chain,
             evidence: notes.evidence,
-            fixes: fixes_in_order(at, diagnosis, notes.advice),
+            fixes: in_order([].iter(), notes.advice.iter()),
             unknowns: notes.unknowns,
             omitted: left_out(world, pools.len()),
         };
@@ -99,9 +111,27 @@ impl Explanation {
             key: diagnosis.key(world),
             priority: at.demand.spec().priority,
             changes: diagnosis.changes.clone(),
+            advice: notes.advice,
             reason,
             status,
         }
+    }
+
+    /// For a pod that has yet to be made, and shares its cause with none.
+    pub fn with_own_fixes(engine: &mut Engine, pending: &PendingPod) -> Self {
+        let (diagnosis, crowd) = (engine.diagnose(pending).shared, Crowd::of_workload(engine.world(), pending));
+        let all = [Reach::Own, Reach::Shared].map(|reach| offers(engine, &crowd, reach));
+        Self::of(engine.world(), &diagnosis).with_fixes(all.iter().flatten(), pending.since())
+    }
+
+    /// `since` is when the wait began, which decides what changes it is put down to.
+    pub(super) fn with_fixes<'a>(&self, offers: impl Iterator<Item = &'a Offer>, since: Timestamp) -> Self {
+        let blamed =
+            self.changes.found.iter().filter(|change| change.is_timely_for(since) && self.changes.is_direct(change));
+        let undoing = blamed.filter_map(advice_on_change).next();
+        let mut whole = self.clone();
+        whole.status.fixes = in_order(offers, undoing.iter().chain(&self.advice));
+        whole
     }
 }
 
@@ -115,12 +145,6 @@ fn tidy_all(status: &mut DiagnosisStatus) {
         .chain(status.nodes.iter_mut().map(|nodes| &mut nodes.message))
         .chain(status.zones.iter_mut().map(|zone| &mut zone.blocker));
     sentences.for_each(|sentence| tidy(sentence, 300));
-
-    for fix in &mut status.fixes {
-        tidy(&mut fix.summary, 300);
-        // A command that was cut short could do something else, so it is whole or absent.
-        fix.command.take_if(|command| command.len() > 1400);
-    }
 }
 
 /// A pool of several sizes has a fit for each, and the first speaks for it.
@@ -133,19 +157,6 @@ fn left_out(world: &World, pools: usize) -> BTreeMap<String, u32> {
     let lists = [("nodes", world.node_groups.len(), MOST_NODE_GROUPS), ("pools", pools, POOLS_EXAMINED)];
     let too_long = lists.into_iter().filter(|(_, count, shown)| count > shown);
     too_long.map(|(list, count, shown)| (list.to_owned(), (count - shown) as u32)).collect()
-}
-
-fn fixes_in_order(at: &Scene, diagnosis: &Diagnosis, advice: Vec<Fix>) -> Vec<Fix> {
-    let tried = |last_resort: bool| -> Vec<Fix> {
-        let of_kind = diagnosis.fixes.iter().filter(|fix| fix.is_last_resort() == last_resort);
-        of_kind.map(|fix| word_fix(at, fix)).collect()
-    };
-    // Where the cluster is the wrong shape, mending it is better than weakening the workload.
-    let in_order = match diagnosis.cause.reason().category() {
-        Category::AgentPool if !matches!(diagnosis.cause, Cause::ZoneDown(_)) => [advice, tried(false), tried(true)],
-        _ => [tried(false), advice, tried(true)],
-    };
-    in_order.into_iter().flatten().collect()
 }
 
 fn blockers_behind(at: &Scene, cause: &Cause, fit: Option<&PoolFit>) -> Vec<Behind> {

@@ -2,15 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use super::commands::{list_skus, list_usage, region_word};
+use super::advice::{Advice, Rank};
+use super::commands::{list_skus, list_usage};
 use super::names::{either_zone, in_region, quota_name, the_pool};
 use super::notes::{Notes, Wording};
 use crate::cloud::{ClassFilter, Size, SubnetShortage, Usage};
 use crate::engine::causes::supply::{NotOffered, NothingOnOffer, QuotaSpent, Withheld};
-use crate::engine::packing::quota_needed;
 use crate::engine::scene::Scene;
 use crate::phrases::{all_of, either};
-use crate::text::shell_word;
 
 pub const SUBNET_ADVICE: &str = "Free addresses in the subnet, or put new nodes in a larger one: a new agent pool, or \
                                  vnetSubnetID in the node class";
@@ -31,17 +30,7 @@ impl Wording for QuotaSpent {
             );
         }
 
-        let needed = quota_needed(at, self);
-        let update = format!(
-            "az quota update --resource-name {} --resource-type {} \
-             --scope \"/subscriptions/$SUBSCRIPTION/providers/Microsoft.Compute/locations/\"{} \
-             --limit-object value={needed}",
-            shell_word(name),
-            if self.spot { "lowPriority" } else { "dedicated" },
-            region_word(at.world),
-        );
-        notes.advise_with(format!("Raise quota {name} by {} to {needed} vCPUs", needed - limit), update);
-
+        notes.offer(Advice::new(format!("Raise quota {name}")).with(list_usage(at.world)).unless(Rank::More));
         let alternatives = self.alternatives(at);
         if !alternatives.is_empty() {
             notes.advise(format!("Use a family that has quota, such as {}", either(alternatives.iter().take(3))));
@@ -88,7 +77,7 @@ impl Wording for SubnetShortage {
 
     fn explain(&self, _: &Scene, notes: &mut Notes) {
         notes.cite_azure(format!("Subnet/{}", self.subnet.name()), &format!("{} addresses free", self.subnet.free));
-        notes.advise(SUBNET_ADVICE);
+        notes.fall_back_on(SUBNET_ADVICE);
         if self.needed > 16 {
             notes.step(
                 "With Azure CNI and no overlay, a node reserves an address for itself and for each of its maxPods",

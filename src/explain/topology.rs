@@ -82,14 +82,9 @@ impl Wording for RuleUnmet {
             advise_reaching(at, zone, notes);
         }
         notes.advise(match self.kind {
-            RuleKind::Spread { .. } => {
-                "Name the usable zones in the workload's node affinity, lower minDomains, or make the rule \
-                 ScheduleAnyway"
-            }
-            RuleKind::Affinity => "Start or move the pod that it depends on, or make the affinity a preference",
-            RuleKind::AntiAffinity => {
-                "Run no more replicas than there are domains, or use a preference or a spread constraint instead"
-            }
+            RuleKind::Spread { .. } => "Name in the workload's node affinity only the domains that it can use",
+            RuleKind::Affinity => "Start or move the pod that it depends on",
+            RuleKind::AntiAffinity => "Run no more replicas than there are domains, or use a spread constraint instead",
             RuleKind::Repelled => "Change this pod's labels, or relax the other workload's anti-affinity",
         });
     }

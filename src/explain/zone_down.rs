@@ -25,7 +25,7 @@ impl Wording for ZoneDown {
         if let Some(since) = outage_of(self, at).and_then(|outage| outage.since) {
             notes.step(format!("The nodes stopped answering together, from {since:.0}"));
         }
-        notes.advise(match self.tie {
+        notes.fall_back_on(match self.tie {
             Tie::Spread => "Let the pods run in the other zones: give the spread rule nodeTaintsPolicy: Honor, or make it ScheduleAnyway",
             Tie::Affinity => "Let the pods run in the other zones: move the pods that they must be near, or make the rule a preference",
             Tie::Claim(_) => "A zonal disk cannot leave its zone: wait, or restore its latest snapshot to a new claim in another zone",

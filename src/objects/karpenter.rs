@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 
+use super::limits::Limits;
 use super::meta::{Condition, Conditions, Meta};
 use super::pod_spec::ResourceNeeds;
 use crate::name::Name;
@@ -18,7 +19,7 @@ slim! {
 
     pub struct NodePoolSpec {
         pub template: ClaimTemplate,
-        pub limits: ResourceList,
+        pub limits: Limits,
         pub weight: i32,
         pub replicas: Option<u64>,
     }

@@ -34,6 +34,10 @@ slim! {
         pub default_class: Option<Name>,
         #[serde(rename = "cluster-autoscaler.kubernetes.io/pod-scale-up-delay")]
         pub scale_up_delay: Option<Name>,
+        #[serde(rename = "meta.helm.sh/release-name")]
+        pub helm_release: Option<Name>,
+        #[serde(rename = "argocd.argoproj.io/tracking-id")]
+        pub argo_tracking_id: Option<Name>,
     }
 
     pub struct Owner {
@@ -102,6 +106,11 @@ impl Owner {
 impl Meta {
     pub fn label(&self, key: &str) -> Option<&Name> {
         self.labels.get(key)
+    }
+
+    /// Its owner's, or its own where it has none.
+    pub fn owner_key(&self) -> Key {
+        Key::new(&self.namespace, self.owner().map_or(&self.name, |owner| &owner.name))
     }
 
     pub fn owner(&self) -> Option<&Owner> {

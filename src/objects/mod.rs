@@ -8,6 +8,7 @@ mod config_map;
 mod event;
 mod karpenter;
 mod kind;
+mod limits;
 mod meta;
 mod node;
 mod pod;

@@ -82,6 +82,17 @@ pub fn is_well_known(key: &str) -> bool {
     WELL_KNOWN.contains(&key)
 }
 
+/// The labels that say what deploys an object.
+pub const OF_MANAGERS: [&str; 7] = [
+    "app.kubernetes.io/instance",
+    "app.kubernetes.io/managed-by",
+    "argocd.argoproj.io/instance",
+    "helm.toolkit.fluxcd.io/name",
+    "kustomize.toolkit.fluxcd.io/name",
+    "kubernetes.azure.com/managedby",
+    "addonmanager.kubernetes.io/mode",
+];
+
 /// Other names for well-known labels, which a node has too.
 pub const ALIASES: [&str; 6] = [
     LEGACY_ZONE,
@@ -125,6 +136,13 @@ pub fn describes_cluster(key: &str) -> bool {
 
 pub fn names_size(key: &str) -> bool {
     matches!(key, SKU_NAME | INSTANCE_TYPE)
+}
+
+/// A label that someone chose, and not one that Kubernetes, Karpenter or AKS puts on nodes.
+pub fn is_users_own(key: &str) -> bool {
+    let of_the_platform = ["kubernetes.io", "k8s.io", "azure.com", "karpenter.sh"];
+    !of_the_platform.iter().any(|parent| domain(key).ends_with(parent))
+        && !matches!(key, LEGACY_AGENT_POOL | "storageprofile" | "storagetier" | "accelerator")
 }
 
 pub fn domain(key: &str) -> &str {

@@ -4,6 +4,7 @@ use std::fmt;
 
 use crate::name::Name;
 use crate::slim::slim;
+use crate::text::pattern;
 
 slim! {
     pub struct Taint {
@@ -22,6 +23,8 @@ slim! {
 }
 
 impl Taint {
+    pub const CORDON: &str = "node.kubernetes.io/unschedulable";
+
     /// Reads `key=value:Effect` or `key:Effect`, as Azure lists an agent pool's taints.
     pub fn parse(text: &str) -> Option<Self> {
         let (pair, effect) = text.rsplit_once(':')?;
@@ -36,6 +39,12 @@ impl Taint {
     /// The taint that keeps ordinary workloads off AKS's system nodes.
     pub fn reserves_for_system(&self) -> bool {
         self.key == "CriticalAddonsOnly"
+    }
+
+    /// It says that the nodes are to be left, not whom they are for.
+    pub fn empties_nodes(&self) -> bool {
+        let words = pattern!("(?i)mainten|drain|decomm|quarant|deprecat|retir|upgrad|migrat|cordon");
+        words.is_match(&self.key) || words.is_match(&self.value)
     }
 
     /// A taint that tells a node's momentary state, which a new node of its pool would not keep.

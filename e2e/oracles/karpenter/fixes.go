@@ -15,7 +15,7 @@ import (
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 )
 
-// fixes runs the printed command of every verified fix in a shell, against the API server of KUBECONFIG, and has
+// fixes runs the printed command of every verified patch in a shell, against the API server of KUBECONFIG, and has
 // Karpenter judge the pod with the object as the API server then holds it. It stops after s.pods blocked pods with a fix.
 func fixes(s settings) int {
 	debug.SetGCPercent(800)
@@ -34,7 +34,7 @@ func fixes(s settings) int {
 			blocked++
 			before := tried
 			for _, fix := range ours.Fixes {
-				if !fix.Verified {
+				if !fix.Verified || fix.Target.Kind == "" {
 					continue
 				}
 				tried++

@@ -30,6 +30,18 @@ pub enum Quota {
     Spot,
 }
 
+/// A setting of the pool's VMs that an error or a policy objects to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Setting {
+    HostEncryption,
+    DiskKey,
+    TrustedLaunch,
+    Tags,
+    OsDisk,
+    Image,
+    Size,
+}
+
 /// Only the words are stored, so that a later release reads an old memory with its own, better rules.
 #[derive(Clone, Serialize, Deserialize)]
 struct Stored {
@@ -197,6 +209,21 @@ impl LaunchError {
         capture(pattern!(r#"policyAssignmentDisplayName\\?": ?\\?"([^"\\]+)"#), &self.text)
             .or_else(|| capture(pattern!(r"Reasons: '([^']+?)\.?'"), &self.text))
             .or_else(|| capture(pattern!(r#"policyAssignment\\?": ?\{ ?\\?"name\\?": ?\\?"([^"\\]+)"#), &self.text))
+    }
+
+    /// Looked for in Azure's own sentence and the policy's name, since a request's path names images and disks too.
+    pub fn setting(&self) -> Option<Setting> {
+        let words = format!("{} {}", self.policy().unwrap_or_default(), self.detail());
+        let settings = [
+            (pattern!(r"(?i)encryption[ -]?at[ -]?host|host[ -]based encryption"), Setting::HostEncryption),
+            (pattern!(r"(?i)disk ?encryption ?set|customer-managed key"), Setting::DiskKey),
+            (pattern!(r"(?i)trusted ?launch|secure ?boot|vtpm"), Setting::TrustedLaunch),
+            (pattern!(r"(?i)\btag(s|ged|ging)?\b|InvalidTag"), Setting::Tags),
+            (pattern!(r"(?i)\bos ?disk|disk ?size|DiffDisk"), Setting::OsDisk),
+            (pattern!(r"(?i)\bimages?\b|ImageNotFound"), Setting::Image),
+            (pattern!(r"(?i)\b(sizes?|skus?)\b"), Setting::Size),
+        ];
+        settings.into_iter().find(|(pattern, _)| pattern.is_match(&words)).map(|(_, setting)| setting)
     }
 
     pub fn exit_status(&self) -> Option<u32> {

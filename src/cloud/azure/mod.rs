@@ -14,7 +14,7 @@ mod table;
 
 pub use cut::Cut;
 pub use data::{AzureData, Call, ManagedCluster};
-pub use launch_error::{LaunchError, Quota, Reach, Unanswered};
+pub use launch_error::{LaunchError, Quota, Reach, Setting, Unanswered};
 pub use records::Record;
 pub use size::SizeName;
 pub use table::{built_in, built_in_size};

@@ -74,7 +74,13 @@ impl Cloud for Azure<'_> {
             "NC" | "ND" => name.accelerator.is_none(),
             _ => !matches!(name.version, Some("5" | "6")) || !name.features.contains('s'),
         });
-        Appeal { is_exotic: size.name.starts_with("Standard_N"), is_dated }
+        // From version 4 on, only a size with a `d` has a temporary disk.
+        let has_local_disk = SizeName::parse(&size.name).is_some_and(|name| {
+            name.features.contains('d') || name.family == "L" || matches!(name.version, None | Some("2" | "3"))
+        });
+        let is_of = |family: &str| size.name.strip_prefix("Standard_").is_some_and(|rest| rest.starts_with(family));
+        let accelerator = SizeName::parse(&size.name).and_then(|name| name.accelerator).map(Name::from);
+        Appeal { is_exotic: is_of("N"), accelerator, is_dated, has_local_disk, is_for_storage: is_of("L") }
     }
 
     fn unlisted<'r>(&self, catalog: &Catalog, wanted: &dyn Fn(&str) -> Option<&'r Requirement>) -> Vec<Name> {

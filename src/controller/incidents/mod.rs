@@ -9,6 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashMap;
 use jiff::{SignedDuration, Timestamp};
 
+use tracked::Describe;
 pub use tracked::{Request, StoredIncident, Written};
 
 use super::digest::digest;
@@ -17,7 +18,6 @@ use super::metrics::Metrics;
 use super::stuck_pods::StuckPods;
 use crate::cluster::Journal;
 use crate::engine::CauseKey;
-use crate::explain::Explainer;
 use crate::explain::incident::{Ending, Waiter, Waiters, cause_id, free_name};
 use crate::name::Name;
 use sharing::in_turns;
@@ -181,8 +181,8 @@ impl Incidents {
     }
 
     /// Looks at the incident whose turn it is, which may turn out to need no write. Namespaces take turns.
-    pub fn next_request(&mut self, explainer: &mut Explainer, now: Timestamp) -> Option<Request> {
-        let request = self.whose_turn(now).and_then(|name| self.all.get_mut(&name)?.request(name, explainer, now));
+    pub fn next_request(&mut self, describe: Describe, now: Timestamp) -> Option<Request> {
+        let request = self.whose_turn(now).and_then(|name| self.all.get_mut(&name)?.request(name, describe, now));
         self.plan_writes();
         request
     }

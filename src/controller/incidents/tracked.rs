@@ -6,7 +6,6 @@ use crate::api::{IncidentStatus, ProvisioningIncident};
 use crate::cluster::{Alteration, Journal};
 use crate::engine::CauseKey;
 use crate::engine::changes::Changes;
-use crate::explain::Explainer;
 use crate::explain::incident::{Description, Ending, Waiter, new_incident, note_waiters, resolve, with_timeline};
 use crate::sources::raw::Raw;
 
@@ -15,6 +14,8 @@ const LINGER: SignedDuration = SignedDuration::from_mins(1);
 const REOPENS_WITHIN: SignedDuration = SignedDuration::from_mins(10);
 /// Counts are brought up to date ever less often, between these.
 const INTERVALS: [SignedDuration; 2] = [SignedDuration::from_secs(2), SignedDuration::from_mins(5)];
+
+pub type Describe<'a> = &'a mut dyn FnMut(&CauseKey, &[Waiter]) -> Option<Description>;
 
 #[derive(Clone)]
 pub struct Version {
@@ -149,7 +150,7 @@ impl Tracked {
     }
 
     /// `None` if, described anew, it turns out to need no write.
-    pub fn request(&mut self, name: String, explainer: &mut Explainer, now: Timestamp) -> Option<Request> {
+    pub fn request(&mut self, name: String, describe: Describe, now: Timestamp) -> Option<Request> {
         self.looked_at = now;
         if let Some(version) = self.version.as_ref().filter(|_| self.is_unwanted) {
             self.is_being_written = true;
@@ -158,7 +159,7 @@ impl Tracked {
 
         if let Some(key) = self.key.as_ref().filter(|_| self.needs_description()) {
             self.described = self.said;
-            if let Some(mut description) = Description::of(explainer, key, &self.waiters) {
+            if let Some(mut description) = describe(key, &self.waiters) {
                 self.blamed = std::mem::take(&mut description.blamed);
                 description.write_into(&mut self.status);
             }

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
+use super::evaluate::Evaluator;
 use crate::controller::incidents::{Incidents, Written};
 use crate::controller::writer::Writer;
 use crate::explain::Explainer;
@@ -39,12 +40,13 @@ impl Chronicler {
         incidents.next_write().filter(|_| !self.is_writing).map(|due| due.max(self.not_before))
     }
 
-    pub fn write_next(&mut self, incidents: &mut Incidents, explainer: &mut Explainer, now: Timestamp) {
+    pub fn write_next(&mut self, evaluator: &mut Evaluator, explainer: &mut Explainer, now: Timestamp) {
         let began = Instant::now();
-        let request = catch_unwind(AssertUnwindSafe(|| incidents.next_request(explainer, now))).unwrap_or_else(|_| {
-            tracing::error!("describing an incident failed; please report it with `provdiag snapshot`");
-            None
-        });
+        let request = catch_unwind(AssertUnwindSafe(|| evaluator.next_incident_request(explainer, now)))
+            .unwrap_or_else(|_| {
+                tracing::error!("describing an incident failed; please report it with `provdiag snapshot`");
+                None
+            });
         self.is_writing = request.is_some();
         self.not_before = Timestamp::now() + (began.elapsed() * REST).max(self.interval);
         request.into_iter().for_each(|request| self.writer.write_incident(request));

@@ -7,18 +7,20 @@ use std::time::Instant;
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::cures::{Cures, Freshness, Waiting};
 use crate::api::{Category, Reason, Stage};
 use crate::cluster::{Change, Cluster, WorkloadId};
 use crate::controller::digest::digest;
 use crate::controller::entry::Fingerprint;
 use crate::controller::history::History;
-use crate::controller::incidents::Incidents;
+use crate::controller::incidents::{Incidents, Request};
 use crate::controller::queue::{Lane, TURN};
 use crate::controller::rechecks::{Rechecks, Scope};
 use crate::controller::shared::Shared;
 use crate::controller::stored;
 use crate::controller::stuck_pods::{PASSING, StuckPod};
 use crate::controller::worklist::Worklist;
+use crate::explain::incident::Description;
 use crate::explain::{Explainer, Explanation, PodReport};
 use crate::name::Name;
 use crate::objects::Key;
@@ -76,6 +78,7 @@ pub(super) struct Evaluator {
     pub rechecks: Rechecks,
     pub history: History,
     pub incidents: Incidents,
+    pub cures: Cures,
     shared: Arc<Shared>,
     max_diagnoses: usize,
     /// A pod has become stuck or stopped being so since the cap was last shared out.
@@ -85,7 +88,16 @@ pub(super) struct Evaluator {
 impl Evaluator {
     pub(super) fn new(shared: Arc<Shared>, history: History, incidents: Incidents, max_diagnoses: usize) -> Self {
         let rechecks = Rechecks::new(Instant::now());
-        Self { worklist: Worklist::default(), rechecks, history, incidents, shared, max_diagnoses, is_cap_stale: false }
+        Self {
+            worklist: Worklist::default(),
+            rechecks,
+            history,
+            incidents,
+            cures: Cures::default(),
+            shared,
+            max_diagnoses,
+            is_cap_stale: false,
+        }
     }
 
     /// Marks the pods that a change to the model may touch.
@@ -130,7 +142,6 @@ impl Evaluator {
 
     pub(super) fn evaluate(&mut self, explainer: &mut Explainer, until: Instant, now: Timestamp) {
         let mut shared_part = SharedPart::default();
-        explainer.set_fix_search(false);
         while Instant::now() < until
             && let Some((lane, first)) = self.worklist.to_evaluate.pop()
         {
@@ -166,7 +177,7 @@ impl Evaluator {
     }
 
     /// A bug that one pod trips must not take the other pods' diagnoses with it.
-    pub(super) fn diagnose(&self, explainer: &mut Explainer, key: &Key) -> Option<PodReport> {
+    fn diagnose(&self, explainer: &mut Explainer, key: &Key) -> Option<PodReport> {
         let pending = explainer.world().cluster.pending.get(key)?;
         let report = catch_unwind(AssertUnwindSafe(|| explainer.diagnose(pending))).ok();
         if report.is_none() {
@@ -174,6 +185,24 @@ impl Evaluator {
             self.shared.metrics.malformed.with_label_values(&["pods"]).inc();
         }
         report
+    }
+
+    /// The report keeps its advice if the search trips a bug.
+    pub(super) fn add_fixes(&mut self, explainer: &mut Explainer, report: &mut PodReport, now: Timestamp) {
+        let waiting = Waiting { pods: &self.shared.stuck_pods, worklist: &mut self.worklist };
+        let shared = self.cures.of(&report.key(), Freshness::Recent, explainer, waiting, now);
+        if catch_unwind(AssertUnwindSafe(|| explainer.add_fixes(report, &shared))).is_err() {
+            tracing::error!(pod = %report.pod, "the search for fixes failed; please report it with `provdiag snapshot`");
+        }
+    }
+
+    pub(super) fn next_incident_request(&mut self, explainer: &mut Explainer, now: Timestamp) -> Option<Request> {
+        let mut describe = |key: &_, waiters: &_| {
+            let waiting = Waiting { pods: &self.shared.stuck_pods, worklist: &mut self.worklist };
+            let shared = self.cures.of(key, Freshness::Exact, explainer, waiting, now);
+            Description::of(explainer, key, waiters, &shared)
+        };
+        self.incidents.next_request(&mut describe, now)
     }
 
     /// Returns the report of a stuck pod, with its fingerprint.

@@ -4,6 +4,7 @@
 //! are kept: a diagnosis is worked out in full, with its fixes, at the moment that it is written.
 
 mod chronicle;
+mod cures;
 mod evaluate;
 mod model;
 mod publish;
@@ -281,6 +282,7 @@ impl Reconciler {
         self.evaluator.enforce_cap(now);
         self.evaluator.close_cases(now);
         self.note_readiness();
+        self.publisher.may_refresh = self.shared.ready.load(Ordering::Relaxed);
         self.save_memory_if_due(now);
         self.export_queue_depths();
         if self.next_forecast().is_some_and(|due| due <= began) {
@@ -302,6 +304,7 @@ impl Reconciler {
         self.model.update_azure_coordinates();
         self.model.prune(now);
         self.publisher.forget_answers();
+        self.evaluator.cures.forget_the_ended(&self.shared.stuck_pods.lock());
         self.evaluator.incidents.touch(None);
         self.is_headroom_stale |= !self.model.cluster.azure.usages.is_empty();
     }
@@ -334,7 +337,7 @@ impl Reconciler {
         self.publisher.publish(&mut self.evaluator, &mut explainer, until, now);
         let is_behind = Instant::now() >= until;
         if self.incidents_due()[1].is_some_and(|due| due <= now) {
-            self.chronicler.write_next(&mut self.evaluator.incidents, &mut explainer, now);
+            self.chronicler.write_next(&mut self.evaluator, &mut explainer, now);
         }
 
         self.shared.metrics.reconcile_duration.observe(began.elapsed().as_secs_f64());

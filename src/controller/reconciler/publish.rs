@@ -34,6 +34,10 @@ pub(super) struct Publisher {
     backoff: Backoff,
     /// Whole answers by the fingerprint of their cheap part, so that fixes are searched once for each shape.
     whole_answers: HashMap<u64, Arc<Explanation>>,
+    /// Of the shared fixes in those.
+    cures_revision: u64,
+    /// Until every pod has been evaluated, a fix is sized for too few.
+    pub may_refresh: bool,
 }
 
 impl Publisher {
@@ -46,11 +50,13 @@ impl Publisher {
             paused_until: Instant::now(),
             backoff: Backoff::up_to(LONGEST_PAUSE),
             whole_answers: HashMap::default(),
+            cures_revision: 0,
+            may_refresh: false,
         }
     }
 
     pub(super) fn can_publish(&mut self, worklist: &Worklist) -> bool {
-        let can_refresh = !worklist.refreshes.is_empty() && self.refresh_tokens.has_token();
+        let can_refresh = self.may_refresh && !worklist.refreshes.is_empty() && self.refresh_tokens.has_token();
         let has_room = self.writes_under_way < MOST_UNDER_WAY && Instant::now() >= self.paused_until;
         (!worklist.writes.is_empty() || can_refresh) && has_room && self.tokens.has_token()
     }
@@ -93,15 +99,14 @@ impl Publisher {
         shared_part: &mut SharedPart,
         now: Timestamp,
     ) {
-        if let Some((report, fingerprint)) = self.as_its_replicas(&evaluator.worklist, explainer, key) {
+        if let Some((report, fingerprint)) = self.as_its_replicas(evaluator, explainer, key) {
             return self.write(evaluator, explainer, &report, fingerprint, now);
         }
 
-        explainer.set_fix_search(false);
         let evaluated = evaluator.evaluate_pod(explainer, key, shared_part, now);
         let is_still_due = matches!(evaluator.worklist.need(key, now), Need::Write | Need::Refresh);
         if let Some((report, fingerprint)) = evaluated.filter(|_| is_still_due) {
-            let report = self.with_fixes(evaluator, explainer, report, fingerprint.shared);
+            let report = self.with_fixes(evaluator, explainer, report, fingerprint.shared, now);
             self.write(evaluator, explainer, &report, fingerprint, now);
         }
     }
@@ -109,35 +114,32 @@ impl Publisher {
     /// Workloads take turns at writing, so without this each write in a storm would evaluate its shape anew.
     fn as_its_replicas(
         &self,
-        worklist: &Worklist,
+        Evaluator { worklist, cures, .. }: &Evaluator,
         explainer: &Explainer,
         key: &Key,
     ) -> Option<(PodReport, Fingerprint)> {
         let cluster = explainer.world().cluster;
         let tracked = worklist.entries.get(key)?.pending.as_ref()?;
         let fingerprint = tracked.stuck.filter(|_| !worklist.to_evaluate[Lane::Urgent].contains(key))?;
-        let answer = self.whole_answers.get(&fingerprint.shared)?.clone();
+        let answer =
+            self.whole_answers.get(&fingerprint.shared).filter(|_| self.cures_revision == cures.revision)?.clone();
         Some((PodReport::new(cluster, cluster.pending.get(key)?, tracked.workload.clone(), answer, None), fingerprint))
     }
 
     fn with_fixes(
         &mut self,
-        evaluator: &Evaluator,
+        evaluator: &mut Evaluator,
         explainer: &mut Explainer,
         mut report: PodReport,
         shared: u64,
+        now: Timestamp,
     ) -> PodReport {
-        if !self.whole_answers.contains_key(&shared) {
-            if self.whole_answers.len() >= MOST_WHOLE_ANSWERS {
-                self.whole_answers.clear();
-            }
-            explainer.set_fix_search(true);
-            let whole = evaluator
-                .diagnose(explainer, &report.pod)
-                .map_or_else(|| report.explanation.clone(), |whole| whole.explanation);
-            self.whole_answers.insert(shared, whole);
+        evaluator.add_fixes(explainer, &mut report, now);
+        if self.whole_answers.len() >= MOST_WHOLE_ANSWERS || self.cures_revision != evaluator.cures.revision {
+            self.whole_answers.clear();
         }
-        report.explanation = self.whole_answers[&shared].clone();
+        self.cures_revision = evaluator.cures.revision;
+        self.whole_answers.insert(shared, report.explanation.clone());
         report
     }
 
@@ -158,6 +160,7 @@ impl Publisher {
         let is_news = entry.stored.as_ref().is_none_or(|stored| stored.headline != fingerprint.headline)
             || pending.settled.is_some_and(|(settled, _)| settled.mistake != fingerprint.mistake);
         (pending.settled, pending.settled_at, pending.incident) = (Some((fingerprint, content)), now, incident);
+        pending.new_fix_due = None;
 
         if let Some(status) = &resource.status {
             evaluator.history.note(

@@ -17,7 +17,7 @@ pub struct DevicePlugin<'a> {
 
 impl<'a> DevicePlugin<'a> {
     /// Nothing ties a DaemonSet to a resource, so it is known by its name, such as `nvidia-device-plugin`.
-    pub fn find(world: &'a World, view: &NodeView<'a>, resource: &str) -> Option<Self> {
+    pub fn find(world: &'a World, view: &'a NodeView, resource: &str) -> Option<Self> {
         let vendor = resource.split(['.', '/']).next().unwrap_or(resource);
         let is_plugin = |daemon: &&Daemon| {
             let name = daemon.name.replace(['-', '.'], "");
@@ -30,11 +30,11 @@ impl<'a> DevicePlugin<'a> {
     }
 
     /// Whether a taint keeps the plugin off the node for good. A label that it selects may still come.
-    pub fn is_kept_off(world: &'a World, view: &NodeView<'a>, resource: &str) -> bool {
+    pub fn is_kept_off(world: &'a World, view: &'a NodeView, resource: &str) -> bool {
         Self::find(world, view, resource).is_some_and(|plugin| !plugin.has_pod_there && !plugin.untolerated.is_empty())
     }
 
-    fn on(view: &NodeView<'a>, daemon: &'a Daemon) -> Self {
+    fn on(view: &'a NodeView, daemon: &'a Daemon) -> Self {
         let (spec, labels) = (&daemon.spec, &view.node.metadata.labels);
         let of_first_term = spec.required_terms().iter().take(1).flat_map(|term| term.match_expressions.clone());
         let unmet = spec.selector_expressions().chain(of_first_term).find(|rule| !rule.matches(labels));

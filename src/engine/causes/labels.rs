@@ -56,8 +56,11 @@ impl Conflict {
                 near_miss(typed, values())
             }
         };
+        // A bare number, or the zone of another region.
         let bare_zone = |typed: &str| {
-            values().find(|zone| keys::is_zone(key) && *zone != typed && keys::zone_number(zone) == typed)
+            values().find(|zone| {
+                keys::is_zone(key) && *zone != typed && keys::zone_number(zone) == keys::zone_number(typed)
+            })
         };
 
         let mut typed = wanted.listed().into_iter().flatten().take(8);

@@ -12,6 +12,7 @@ pub mod pod_level;
 pub mod provisioner;
 pub mod reboot;
 pub mod reported;
+pub mod rollout;
 pub mod room;
 pub mod sizes;
 pub mod supply;
@@ -168,6 +169,17 @@ impl Cause {
             Self::Pinned(_) | Self::PreferenceMisleads(PreferenceMisleads::OptsOut) => false,
             _ => true,
         }
+    }
+
+    /// Whether a higher figure somewhere would remove it.
+    pub fn is_ceiling(&self) -> bool {
+        matches!(
+            self,
+            Self::LimitReached(_)
+                | Self::AtMaxCount(_)
+                | Self::Crowded(_)
+                | Self::Shortage(Shortage::Quota(_) | Shortage::Subnet(_))
+        )
     }
 
     pub fn is_about_labels(&self) -> bool {

@@ -26,6 +26,12 @@ pub struct Changes {
 }
 
 impl Changes {
+    /// Whether the cause lies in the very field. A write to an unknown field is named only where it may.
+    pub fn is_direct(&self, alteration: &Alteration) -> bool {
+        let is_its_field = |suspect: &Suspect| suspect.is_direct && suspect.covers(alteration);
+        alteration.field.is_none() || self.suspects.iter().any(is_its_field)
+    }
+
     pub fn extend(&mut self, more: &Self) {
         self.found.extend(more.found.iter().cloned());
         self.suspects.extend(more.suspects.iter().cloned());

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use super::suspects::Suspect;
-use crate::cluster::{Alteration, CLOCK_SLACK, Field, ObjectId, Settings, Value, WorkloadId};
+use crate::cluster::{Alteration, CLOCK_SLACK, Entry, Field, ObjectId, Settings, Value, WorkloadId};
 use crate::engine::scene::Scene;
 use crate::name::Name;
 use crate::objects::{Area, Kind, Meta, Node, Revision, Stamp};
@@ -182,7 +182,7 @@ impl Traces<'_> {
             let own = newest.spec.taints.iter().find(|taint| taint.key == field.key);
             return match own {
                 Some(taint) if pool.taints().contains(taint) => Earlier::TheSame,
-                _ => Earlier::Was(own.map_or(Value::Unset, |taint| Value::Text(taint.to_string().as_str().into()))),
+                _ => Earlier::Was(own.map_or(Value::Unset, |taint| Value::Entries(vec![Entry::Taint(taint.clone())]))),
             };
         }
         // A node shows one of the values that a requirement allowed, which is too little to name the old one.

@@ -1,106 +1,113 @@
-//! Turns edits that worked into a JSON Patch for an object that the API server lets one change.
+//! Turns edits that were tried into a JSON Patch for an object that the API server lets one change.
 
 use serde_json::{Value, json};
 
+use super::diff::{Operations, changed_lines};
+use super::draft::Draft;
 use super::edit::Edit;
 use super::workload::PodEdit;
 use crate::engine::scene::Scene;
+use crate::engine::world::World;
 use crate::name::Name;
-use crate::objects::{Kind, PodSpec};
-use crate::text::pattern;
+use crate::objects::{Key, Kind, PodSpec};
+
+const TEMPLATE: &str = "/spec/template/spec";
 
 #[derive(Clone)]
 pub struct Patch {
     pub kind: Kind,
-    pub name: Name,
+    pub key: Key,
+    /// The tests come first.
     pub operations: Vec<Value>,
+    /// The same change, as part of a manifest.
+    pub lines: Value,
 }
 
 impl Patch {
-    /// `None` where no object can take the edits.
-    pub(super) fn of(at: &Scene, edits: &[Edit]) -> Option<Self> {
-        let patch = match edits.first()? {
-            Edit::Pod(_) => of_workload(at, edits)?,
-            Edit::Pool(_) | Edit::Class(_) => of_platform(at, edits)?,
-        };
-        (!patch.operations.is_empty()).then_some(patch)
+    /// For the object of the last edit, since a pool that is made comes before the workload's toleration of it.
+    pub(super) fn of(at: &Scene, draft: &Draft) -> Option<Self> {
+        let named = |name: &Name| Key::new(&Name::default(), name);
+        let of_pods = draft.edits.iter().filter_map(|edit| match edit {
+            Edit::Pod(edit) | Edit::Daemon(_, edit) => Some(edit),
+            _ => None,
+        });
+        match draft.edits.last()? {
+            Edit::Pod(_) => of_workload(at, of_pods.collect()),
+            Edit::Daemon(key, _) => {
+                let daemon_set = at.world.cluster.workloads.get(&(Kind::DaemonSet, key.clone()))?;
+                of_template(
+                    Kind::DaemonSet,
+                    key.clone(),
+                    TEMPLATE,
+                    &daemon_set.spec.pod_template().spec,
+                    of_pods.collect(),
+                )
+            }
+            Edit::Pool(name, _) => {
+                let spec = |world: &World| {
+                    let mut spec = json!(world.node_pool(name)?.pool.spec);
+                    // The CRD requires the list even when it is empty.
+                    spec["template"]["spec"].as_object_mut()?.entry("requirements").or_insert(json!([]));
+                    Some(spec)
+                };
+                Self::between(Kind::NodePool, named(name), "/spec", &spec(at.world)?, &spec(&draft.world)?)
+            }
+            Edit::Class(name, _) => {
+                let spec = |world: &World| {
+                    Some(json!(world.node_pools.iter().find(|pool| pool.class_name() == name)?.class.spec))
+                };
+                Self::between(Kind::NodeClass, named(name), "/spec", &spec(at.world)?, &spec(&draft.world)?)
+            }
+            _ => None,
+        }
     }
 
     /// `root` is where `before` and `after` are in the object.
-    fn between(kind: Kind, name: &Name, root: &str, before: &Value, after: &Value) -> Self {
-        let mut operations = Vec::new();
-        for mut operation in json_patch::diff(before, after).0.iter().map(|operation| json!(operation)) {
-            let path = operation["path"].as_str().unwrap_or_default().to_owned();
-            // Injected sidecars can shift a pod's containers against its template's, so make sure of the name.
-            if let Some(container) = pattern!(r"^/(containers|initContainers)/\d+").find(&path) {
-                let name = format!("{}/name", container.as_str());
-                let guard = json!({"op": "test", "path": format!("{root}{name}"), "value": before.pointer(&name)});
-                if !operations.contains(&guard) {
-                    operations.push(guard);
-                }
+    fn between(kind: Kind, key: Key, root: &str, before: &Value, after: &Value) -> Option<Self> {
+        let mut operations = Operations::default();
+        operations.compare(root, before, after);
+        // An addition replaces nothing, so it can only make sure of the object.
+        if operations.tests.is_empty() {
+            let anchors = ["/containers/0/name", "/template/spec/nodeClassRef/name"];
+            match anchors.into_iter().find_map(|anchor| Some((anchor, before.pointer(anchor)?))) {
+                Some((anchor, value)) => operations.test(&format!("{root}{anchor}"), value),
+                None => operations.test("/metadata/name", &json!(key.name)),
             }
-            operation["path"] = format!("{root}{path}").into();
-            operations.push(operation);
         }
-        Self { kind, name: name.clone(), operations }
+        let fields = root.rsplit('/').filter(|field| !field.is_empty());
+        let lines = fields.fold(changed_lines(before, after), |inner, field| json!({field: inner}));
+        let Operations { tests, changes } = operations;
+        (!changes.is_empty()).then(|| Self { kind, key, operations: [tests, changes].concat(), lines })
     }
-}
-
-fn of_platform(at: &Scene, edits: &[Edit]) -> Option<Patch> {
-    let model = at.node_pool()?;
-    let (mut pool, mut class) = (model.pool.spec.clone(), model.class.spec.clone());
-    for edit in edits {
-        match edit {
-            Edit::Pool(edit) => edit.apply(&mut pool)?,
-            Edit::Class(edit) => edit.apply(&mut class),
-            Edit::Pod(_) => return None,
-        }
-    }
-    if class != model.class.spec {
-        return Some(Patch::between(
-            Kind::NodeClass,
-            model.class_name(),
-            "/spec",
-            &json!(model.class.spec),
-            &json!(class),
-        ));
-    }
-
-    let (mut before, mut after) = (json!(model.pool.spec), json!(pool));
-    // The CRD requires the list even when it is empty.
-    for spec in [&mut before, &mut after] {
-        spec["template"]["spec"].as_object_mut()?.entry("requirements").or_insert(json!([]));
-    }
-    Some(Patch::between(Kind::NodePool, model.name(), "/spec", &before, &after))
 }
 
 /// `None` where nothing mutable owns the pod's spec, as with a Job or another controller's custom resource.
-fn of_workload(at: &Scene, edits: &[Edit]) -> Option<Patch> {
+fn of_workload(at: &Scene, edits: Vec<&PodEdit>) -> Option<Patch> {
     let shape = &at.demand.shape;
     let kind = Kind::find(None, &shape.workload.kind)?;
-    let only_tolerates = edits.iter().all(|edit| matches!(edit, Edit::Pod(PodEdit::Tolerate(_))));
     let root = match kind {
-        Kind::Deployment | Kind::DaemonSet | Kind::StatefulSet => "/spec/template/spec",
+        Kind::Deployment | Kind::DaemonSet | Kind::StatefulSet => TEMPLATE,
         Kind::CronJob => "/spec/jobTemplate/spec/template/spec",
-        Kind::Pod if shape.is_bare && only_tolerates => "/spec",
+        Kind::Pod if shape.is_bare && edits.iter().all(|edit| matches!(edit, PodEdit::Tolerate(_))) => "/spec",
         _ => return None,
     };
-
     let before = match at.world.cluster.workload(&shape.workload) {
         Some(workload) => (*workload.spec.pod_template().spec).clone(),
         None if kind == Kind::Pod => (*shape.spec).clone(),
         None => template_behind(&shape.spec, kind)?,
     };
-    let (mut after, mut pod) = (before.clone(), (*shape.spec).clone());
+    of_template(kind, Key::new(&shape.workload.namespace, &shape.workload.name), root, &before, edits)
+}
+
+fn of_template(kind: Kind, key: Key, root: &str, before: &PodSpec, edits: Vec<&PodEdit>) -> Option<Patch> {
+    let mut after = before.clone();
     for edit in edits {
-        let Edit::Pod(edit) = edit else { return None };
-        let (as_it_was, template_was) = (pod.clone(), after.clone());
-        edit.apply(&mut after, &as_it_was)?;
-        edit.apply(&mut pod, &as_it_was)?;
+        let was = after.clone();
+        edit.apply(&mut after)?;
         // What admission added to the pod cannot be changed in the template.
-        (after != template_was).then_some(())?;
+        (after != was).then_some(())?;
     }
-    Some(Patch::between(kind, &shape.workload.name, root, &json!(before), &json!(after)))
+    Patch::between(kind, key, root, &json!(before), &json!(after))
 }
 
 /// A stand-in for a template that we have not seen. A DaemonSet's controller rewrites too much of its pods for that.

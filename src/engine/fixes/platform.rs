@@ -1,12 +1,16 @@
 //! Edits to a NodePool or a node class.
 
+use super::lists::replace_where;
+use crate::cluster::{Entry, Field, Value};
 use crate::name::Name;
-use crate::objects::{ClassSpec, NodePoolSpec};
+use crate::objects::{Area, NodeClass, NodePool, NodePoolSpec};
 use crate::scheduling::{Expression, Operator, Quantity, Requirement, Taint, keys};
 use crate::text::pattern;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum PoolEdit {
+    /// Gives the field the value that it had.
+    Restore(Field, Value),
     /// Widens the requirements so that each label may have this value.
     Allow(Vec<(Name, Name)>),
     Define {
@@ -32,10 +36,15 @@ pub enum PoolEdit {
 
 impl PoolEdit {
     /// `None` if the edit cannot be made, or the CRD would refuse the result.
-    pub(super) fn apply(&self, spec: &mut NodePoolSpec) -> Option<()> {
+    pub(super) fn apply(&self, NodePool { spec, status, .. }: &mut NodePool) -> Option<()> {
         let template = &mut spec.template.spec;
         let is_on = |expression: &Expression, key: &Name| *key == keys::canonical(&expression.key);
         match self {
+            Self::Restore(field, old) => {
+                restore(spec, field, old)?;
+                // They judged the value that goes.
+                status.conditions.clear();
+            }
             Self::Allow(labels) => {
                 for (key, value) in labels {
                     is_label_value(value).then_some(())?;
@@ -62,7 +71,7 @@ impl PoolEdit {
                 demanding.for_each(|expression| expression.min_values = (*to > 1).then_some(*to));
             }
             Self::RemoveTaint(taint) => template.taints.retain(|own| own != taint),
-            Self::RaiseLimit { resource, to } => drop(spec.limits.insert(resource.clone(), *to)),
+            Self::RaiseLimit { resource, to } => spec.limits.set(resource, *to),
             Self::UseClass(class) => template.node_class_ref.name = class.clone(),
         }
         let has_bad_bound = |expression: &Expression| {
@@ -71,6 +80,30 @@ impl PoolEdit {
         let requirements = &spec.template.spec.requirements;
         (requirements.len() <= 100 && !requirements.iter().any(has_bad_bound)).then_some(())
     }
+}
+
+fn restore(spec: &mut NodePoolSpec, Field { area, key }: &Field, old: &Value) -> Option<()> {
+    let (labels, template) = (&mut spec.template.metadata.labels, &mut spec.template.spec);
+    let is_on_key = |rule: &Expression| *key == keys::canonical(&rule.key);
+    let taints = || old.entries(|entry| if let Entry::Taint(taint) = entry { Some(taint) } else { None });
+    match (area, old) {
+        (Area::Labels, Value::Unset) => drop(labels.remove(key)),
+        // Only a template with labels is known to have the `metadata` that a patch would add to.
+        (Area::Labels, Value::Allowed(old)) if !labels.is_empty() => drop(labels.insert(key.clone(), old.any_value()?)),
+        (Area::Labels | Area::Requirements, Value::Allowed(old)) => {
+            let mut rules = old.to_expressions(key);
+            rules.first_mut()?.min_values = old.min_values;
+            replace_where(&mut template.requirements, is_on_key, rules);
+        }
+        (Area::Requirements, Value::Unset) => template.requirements.retain(|rule| !is_on_key(rule)),
+        (Area::Taints, _) => replace_where(&mut template.taints, |own| own.key == *key, taints()?),
+        (Area::StartupTaints, _) => replace_where(&mut template.startup_taints, |own| own.key == *key, taints()?),
+        // A new limit is a safeguard, so it is raised and not removed.
+        (Area::Limits, Value::Amount(old)) => spec.limits.set(key, *old),
+        (Area::ClassRef, Value::Name(old)) if key == "name" => template.node_class_ref.name = old.clone(),
+        _ => return None,
+    }
+    Some(())
 }
 
 fn is_label_value(value: &str) -> bool {
@@ -94,17 +127,35 @@ fn widen(expression: &mut Expression, value: &Name) -> bool {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum ClassEdit {
+    /// Gives the field the value that it had.
+    Restore(Field, Value),
     DiskSize(u32),
-    UseUbuntu,
-    NoGpuDriver,
 }
 
 impl ClassEdit {
-    pub(super) fn apply(&self, spec: &mut ClassSpec) {
-        match self {
-            Self::DiskSize(gigabytes) => spec.os_disk_size_gb = Some(*gigabytes),
-            Self::UseUbuntu => spec.image_family = "Ubuntu".into(),
-            Self::NoGpuDriver => spec.gpu.mode = "None".into(),
+    /// `None` if the edit cannot be made. Encryption and the like are never turned off, even to undo.
+    pub(super) fn apply(&self, NodeClass { spec, status, .. }: &mut NodeClass) -> Option<()> {
+        let (Field { area, key }, old) = match self {
+            Self::Restore(field, old) => (field, old),
+            Self::DiskSize(gigabytes) => {
+                spec.os_disk_size_gb = Some(*gigabytes);
+                return Some(());
+            }
+        };
+        let (number, name) = match old {
+            Value::Amount(amount) => (amount.units().try_into().ok(), Name::default()),
+            Value::Name(name) => (None, name.clone()),
+            Value::Unset => (None, Name::default()),
+            _ => return None,
+        };
+        match area {
+            Area::OsDisk => spec.os_disk_size_gb = number,
+            Area::MaxPods => spec.max_pods = number,
+            Area::Subnet => spec.subnet = name,
+            Area::Image if key == "imageFamily" => spec.image_family = name,
+            _ => return None,
         }
+        status.conditions.clear();
+        Some(())
     }
 }

@@ -7,8 +7,6 @@ use super::replicas::{Batch, MOST_REPLICAS};
 use super::shelves::{Domains, Shelves};
 use super::site::{NewNode, Room, Site};
 use crate::engine::agent;
-use crate::engine::causes::Cause;
-use crate::engine::causes::supply::Shortage;
 use crate::engine::karpenter::{Stage, stages};
 use crate::engine::pod::demand::Demand;
 use crate::engine::pod::recount::{Recount, Watch};
@@ -60,17 +58,8 @@ pub(super) struct Member<'w> {
 }
 
 /// Whether all that stands in the way is kept in the ledger.
-fn is_within_reach(fit: &PoolFit) -> bool {
-    let is_ceiling = |cause: &Cause| {
-        matches!(
-            cause,
-            Cause::LimitReached(_)
-                | Cause::AtMaxCount(_)
-                | Cause::Crowded(_)
-                | Cause::Shortage(Shortage::Quota(_) | Shortage::Subnet(_))
-        )
-    };
-    !fit.is_opaque && fit.causes().all(is_ceiling)
+fn is_within_reach(world: &World, fit: &PoolFit) -> bool {
+    !fit.is_opaque && fit.causes().all(|cause| cause.is_ceiling() || world.forgiven == Some(cause.reason()))
 }
 
 impl<'w> Member<'w> {
@@ -83,7 +72,7 @@ impl<'w> Member<'w> {
 
         let is_sound = lasting.defect.is_none() && demand.volumes.certain_fault().is_none();
         let (mut node_pools, mut growers) = (Vec::new(), Vec::new());
-        for fit in lasting.fits.iter().filter(|fit| is_sound && is_within_reach(fit)) {
+        for fit in lasting.fits.iter().filter(|fit| is_sound && is_within_reach(world, fit)) {
             match fit.pool {
                 PoolId::Karpenter(pool) => node_pools.push(pool),
                 PoolId::Agent(pool) => growers.extend(Grower::new(world, &lasting, fit, pool)),

@@ -23,7 +23,7 @@ mod uncounted;
 mod wall;
 
 pub use ledger::Ceiling;
-pub use needs::{count_needed, limit_needed, quota_needed};
+pub use needs::{Plan, figure_needed};
 pub use outlook::{Outlook, Reach};
 pub use replicas::{Batch, MOST_REPLICAS, Replicas, Template};
 pub use site::NewNode;

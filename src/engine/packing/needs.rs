@@ -1,49 +1,43 @@
-//! The figure at which all the waiting replicas of a diagnosed pod would get a node.
+//! What pods that wait would get once something is changed, and the figures that they need.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::rc::Rc;
 
 use super::ledger::Ceiling;
 use super::outlook::lift_walls;
 use super::packer::{Packer, Request};
 use super::replicas::Batch;
-use crate::engine::causes::limits::LimitReached;
-use crate::engine::causes::supply::QuotaSpent;
-use crate::engine::pod::shape::Shape;
-use crate::engine::scene::{PoolId, Scene};
+use super::site::NewNode;
+use crate::engine::world::World;
 use crate::scheduling::Quantity;
 
-pub fn limit_needed(at: &Scene, limit: &LimitReached) -> Option<Quantity> {
-    let (catalog, Some(PoolId::Karpenter(pool))) = (&at.world.catalog, at.pool) else { return None };
-    let one_node = at.node_pool()?.cost_to_limit(catalog, limit.size(catalog)?, &limit.resource);
-    Some(figure(at, Ceiling::Limit { pool, resource: limit.resource.clone() }, one_node))
+pub struct Plan {
+    pub placed: usize,
+    pub nodes: BTreeMap<NewNode, usize>,
+    /// The figures that would place more, and how many in all.
+    pub further: BTreeMap<Ceiling, Quantity>,
+    pub placed_at_last: usize,
 }
 
-pub fn quota_needed(at: &Scene, spent: &QuotaSpent) -> i64 {
-    figure(at, Ceiling::Quota(spent.quota.name.clone()), Quantity::whole(spent.size.vcpus.into())).units()
-}
+impl Plan {
+    /// `raised` is a figure in place of today's; `None` for one that is never reached.
+    pub fn of(world: &World, batches: Vec<Batch>, raised: Option<(Ceiling, Option<Quantity>)>) -> Self {
+        let (request, own) = (Request { ahead: &[], asked: &[batches] }, raised.clone().map(|(ceiling, _)| ceiling));
+        let raised = raised.map(|(ceiling, figure)| (ceiling, figure.unwrap_or(Ceiling::NONE)));
+        let mut packer = Packer::pack(world, request, raised.into_iter().collect());
+        let (placed, nodes) = (packer.placed(0), packer.nodes(0));
 
-pub fn count_needed(at: &Scene) -> i64 {
-    let Some(PoolId::Agent(pool)) = at.pool else { return 0 };
-    figure(at, Ceiling::Count(pool), Quantity::whole(1)).units()
-}
-
-fn figure(at: &Scene, ceiling: Ceiling, one_node: Quantity) -> Quantity {
-    let (world, shape) = (at.world, &at.demand.shape);
-    let least = ceiling.figure(world, ceiling.balance(world).0 + one_node);
-    if at.waiting() <= 1 || !world.searches_fixes {
-        return least;
+        let mut further = BTreeMap::new();
+        if packer.wall(0).is_some_and(|wall| wall.ceiling().is_some()) {
+            further = lift_walls(world, request, &mut packer, own.iter().cloned().collect()).1;
+            further.retain(|ceiling, figure| Some(ceiling) != own.as_ref() && *figure > ceiling.balance(world).1);
+        }
+        Self { placed, nodes, further, placed_at_last: packer.placed(0) }
     }
-    // They wait, so none of today's nodes takes them, whatever room it seems to have.
-    let batch =
-        |shape, count| Batch { shape, count, new_claims: Vec::new(), passed_over: (0..world.nodes.len()).collect() };
-    let batches = match &world.crowd[..] {
-        [] => vec![batch(shape.clone(), shape.replicas)],
-        crowd => crowd.iter().map(|(pod, count)| batch(Rc::new(Shape::of(world, pod)), *count)).collect(),
-    };
-    let request = Request { ahead: &[], asked: &[batches] };
+}
 
+/// The figure at which the ceiling holds back none of these pods, whatever else is raised after it.
+pub fn figure_needed(world: &World, batches: Vec<Batch>, ceiling: &Ceiling) -> Quantity {
+    let request = Request { ahead: &[], asked: &[batches] };
     let mut packer = Packer::pack(world, request, BTreeMap::from([(ceiling.clone(), Ceiling::NONE)]));
-    let (_, figures) = lift_walls(world, request, &mut packer, BTreeSet::from([ceiling.clone()]));
-    figures[&ceiling].max(least)
+    lift_walls(world, request, &mut packer, BTreeSet::from([ceiling.clone()])).1[ceiling]
 }

@@ -41,10 +41,7 @@ impl Reach {
     }
 
     fn in_plan(world: &World, packer: &Packer, workload: usize) -> Self {
-        let (members, wall, mut nodes) = (packer.members(workload), packer.wall(workload), BTreeMap::new());
-        for (node, count) in members.iter().flat_map(|member| &member.nodes) {
-            *nodes.entry(node.clone()).or_default() += count;
-        }
+        let (members, wall, nodes) = (packer.members(workload), packer.wall(workload), packer.nodes(workload));
         Self {
             on_todays_nodes: members.iter().map(|member| member.on_todays_nodes).sum(),
             on_new_nodes: members.iter().map(|member| member.on_new_nodes).sum(),

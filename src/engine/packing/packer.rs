@@ -10,6 +10,7 @@ use super::member::Member;
 use super::replicas::Batch;
 use super::round::Round;
 use super::scale_up::ScaleSets;
+use super::site::NewNode;
 use super::wall::Wall;
 use crate::engine::world::World;
 use crate::scheduling::Quantity;
@@ -88,6 +89,14 @@ impl<'w> Packer<'w> {
 
     pub fn placed(&self, workload: usize) -> usize {
         self.members(workload).iter().map(Member::placed).sum()
+    }
+
+    pub fn nodes(&self, workload: usize) -> BTreeMap<NewNode, usize> {
+        let mut nodes = BTreeMap::new();
+        for (node, count) in self.members(workload).iter().flat_map(|member| &member.nodes) {
+            *nodes.entry(node.clone()).or_default() += count;
+        }
+        nodes
     }
 
     pub fn wall(&self, workload: usize) -> Option<Wall> {

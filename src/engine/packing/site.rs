@@ -58,9 +58,9 @@ impl<'w> Site<'w> {
     }
 
     /// The engine has judged the ports that are held on it today.
-    pub fn of_node(view: &NodeView<'w>) -> Self {
+    pub fn of_node(view: &'w NodeView<'w>) -> Self {
         let room = Room { free: view.free.clone(), ports: Vec::new(), disks: view.load.mounts };
-        Self::new(view.node.metadata.labels.clone(), view.taints, room)
+        Self::new(view.node.metadata.labels.clone(), &*view.taints, room)
     }
 
     pub fn of_launched_claim(world: &World, pool: &'w NodePoolModel, claim: &NodeClaim) -> Self {

@@ -17,7 +17,7 @@ use crate::scheduling::{Quantity, Taint, keys};
 pub const MOST_PER_POOL: u32 = 1000;
 
 /// A VirtualMachines pool is one of these for each of its sizes, all of the same name.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct AgentPool<'c> {
     /// Empty for the nodes that belong to no pool.
     pub name: Name,
@@ -70,6 +70,11 @@ impl<'c> AgentPool<'c> {
         let around = Surroundings { cluster, cloud, catalog, first_nodes };
         let named = pools.into_iter().map(|(name, pool)| Self { name: name.into(), ..pool });
         named.flat_map(|pool| pool.by_size(nodes)).map(|pool| pool.completed(&around, nodes)).collect()
+    }
+
+    /// One that has yet to be added.
+    pub(super) fn planned(record: &AgentPoolRecord, around: &Surroundings) -> Self {
+        Self { name: record.name.clone(), record: Some(record.clone()), ..Self::default() }.completed(around, &[])
     }
 
     fn by_size(self, nodes: &[NodeView]) -> Vec<Self> {

@@ -4,12 +4,13 @@ use internment::ArcIntern;
 
 use crate::cluster::{Cluster, Footprint, Load};
 use crate::name::Name;
-use crate::objects::{Kind, Meta, Node, Owner, Pod, PodSpec, Workload};
+use crate::objects::{Key, Kind, Meta, Node, Owner, Pod, PodSpec, Workload};
 use crate::scheduling::{Labels, Requirements, Resources, Taint};
 
 /// Each is tried on every pool in every round, and a tenant can make any number.
 const MOST_PER_NAMESPACE: usize = 100;
 
+#[derive(Clone)]
 pub struct Daemon {
     pub name: Name,
     pub spec: ArcIntern<PodSpec>,
@@ -34,6 +35,10 @@ impl Daemon {
         }
     }
 
+    pub fn key(&self) -> Key {
+        Key::new(&self.footprint.namespace, &self.name)
+    }
+
     fn runs_on(&self, labels: &Labels, taints: &[Taint]) -> bool {
         self.spec.selects(&Name::default(), labels) && !taints.iter().any(|taint| taint.repels(&self.spec.tolerations))
     }
@@ -52,6 +57,17 @@ impl Daemons {
         let kept = by_namespace.flat_map(|sets| sets.iter().take(MOST_PER_NAMESPACE));
         let all: Vec<Daemon> = kept.map(|set| Daemon::new(cluster, set)).collect();
         Self { is_cut: all.len() < sets.len(), all }
+    }
+
+    /// With one DaemonSet's template replaced.
+    pub(super) fn with(&self, daemon_set: &Key, spec: PodSpec) -> Self {
+        let mut all = self.all.clone();
+        if let Some(daemon) = all.iter_mut().find(|daemon| daemon.key() == *daemon_set) {
+            let (requests, ports) = (ArcIntern::new(spec.requests()), spec.host_ports());
+            daemon.footprint = ArcIntern::new(Footprint { requests, ports, ..(*daemon.footprint).clone() });
+            (daemon.terms, daemon.spec) = (spec.requirements_by_term(), ArcIntern::new(spec));
+        }
+        Self { all, is_cut: self.is_cut }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Daemon> {

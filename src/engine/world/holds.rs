@@ -6,6 +6,7 @@ use crate::cluster::{Cluster, Footprint};
 use crate::name::Name;
 use crate::objects::{Key, Pod};
 
+#[derive(Clone)]
 pub struct Hold {
     pub pod: Key,
     pub footprint: ArcIntern<Footprint>,

@@ -3,6 +3,7 @@
 pub mod agent_pool;
 mod blueprints;
 pub mod daemons;
+mod edited;
 pub mod holds;
 pub mod launches;
 pub mod narrowed;
@@ -13,7 +14,7 @@ pub mod outages;
 pub mod pool_fault;
 pub mod supply;
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -22,12 +23,13 @@ use foldhash::HashMap;
 use internment::ArcIntern;
 use jiff::Timestamp;
 
+use crate::api::Reason;
 use crate::cloud::{Catalog, ClassFilter, Cloud, Clouds, Size, SizeSet, SubnetUsage, Usage};
-use crate::cluster::{Cluster, Load};
+use crate::cluster::{Cluster, Load, PendingPod};
 use crate::engine::clock::Clock;
 use crate::engine::timing::Timing;
 use crate::name::Name;
-use crate::objects::{Node, NodeClass, NodePool, Pod, PodSpec};
+use crate::objects::{Key, Node, NodeClass, NodePool, Pod, PodSpec};
 use agent_pool::AgentPool;
 use daemons::{Daemons, EmptyNode};
 use holds::Hold;
@@ -47,10 +49,8 @@ pub struct World<'c> {
     pub catalog: Rc<Catalog>,
     pub has_karpenter: bool,
     pub configured_at: Option<Timestamp>,
-    /// Whether fixes are searched, and sized for all who wait. Either costs more than the diagnosis.
-    pub searches_fixes: bool,
-    /// Whom fixes are sized for, as a pod and the number of its like. If empty, the diagnosed pod's replicas.
-    pub crowd: Vec<(&'c Pod, usize)>,
+    /// Failures for this reason are supposed to be over.
+    pub forgiven: Option<Reason>,
     pub nodes: Rc<Vec<NodeView<'c>>>,
     pub node_labels: Rc<NodeLabels<'c>>,
     /// Positions in `nodes`, by pool and zone.
@@ -67,6 +67,7 @@ pub struct World<'c> {
     /// By the address of the node's name.
     node_positions: Rc<HashMap<usize, usize>>,
     waiting: Rc<HashMap<(&'c str, &'c ArcIntern<PodSpec>), usize>>,
+    by_owner: Rc<OnceCell<HashMap<Key, Vec<Key>>>>,
 }
 
 impl<'c> World<'c> {
@@ -95,7 +96,7 @@ impl<'c> World<'c> {
             timing: timing.clone(),
             configured_at: cluster.configured_at(),
             has_karpenter: cluster.has_karpenter(),
-            searches_fixes: true,
+            forgiven: None,
             daemons: Rc::new(Daemons::new(cluster)),
             supply: Rc::new(Supply::new(cluster, clouds.home(), &catalog, &clock)),
             launches: Rc::new(Launches::new(cluster)),
@@ -103,7 +104,7 @@ impl<'c> World<'c> {
             agent_pools: Rc::new(AgentPool::all(cluster, clouds.home(), &catalog, &nodes)),
             node_positions: Rc::new(nodes.iter().map(|view| view.node.name().address()).zip(0..).collect()),
             outages: Outage::all(&nodes).into(),
-            crowd: Vec::new(),
+            by_owner: Rc::default(),
             node_labels: Rc::new(NodeLabels::new(&nodes)),
             class_sizes: Rc::default(),
             waiting: Rc::new(waiting),
@@ -114,10 +115,17 @@ impl<'c> World<'c> {
             clock: Rc::new(clock),
         };
 
-        let mut pools: Vec<&NodePool> = cluster.node_pools.values().collect();
-        pools.sort_by_key(|pool| Reverse((pool.spec.weight, &pool.metadata.name)));
-        world.node_pools = pools.into_iter().map(|pool| world.model(pool.clone(), None)).collect();
+        world.node_pools = cluster.node_pools.values().map(|pool| world.model(pool.clone(), None)).collect();
+        world.sort_pools();
         world
+    }
+
+    fn sort_pools(&mut self) {
+        self.node_pools.sort_by_key(|model| Reverse((model.pool.spec.weight, model.name().clone())));
+    }
+
+    pub fn node_pool(&self, name: &Name) -> Option<&NodePoolModel> {
+        self.node_pools.iter().map(Rc::as_ref).find(|pool| pool.name() == name)
     }
 
     fn model(&self, pool: NodePool, class: Option<&NodeClass>) -> Rc<NodePoolModel> {
@@ -131,20 +139,6 @@ impl<'c> World<'c> {
             class_sizes: &self.class_sizes,
         };
         Rc::new(NodePoolModel::new(&inputs, pool, class))
-    }
-
-    pub(super) fn with_pool(&self, position: usize, edited: NodePool) -> Self {
-        let mut world = Self { configured_at: Some(self.clock.now()), ..self.clone() };
-        world.node_pools[position] = self.model(edited, None);
-        world
-    }
-
-    pub(super) fn with_class(&self, edited: &NodeClass) -> Self {
-        let mut world = Self { configured_at: Some(self.clock.now()), ..self.clone() };
-        for model in world.node_pools.iter_mut().filter(|model| *model.class_name() == edited.metadata.name) {
-            *model = self.model(model.pool.clone(), Some(edited));
-        }
-        world
     }
 
     /// The cloud of the catalog and of the agent pools.
@@ -184,6 +178,19 @@ impl<'c> World<'c> {
     /// How many pending pods have the same spec as this one.
     pub(super) fn replicas_waiting(&self, pod: &Pod) -> Option<usize> {
         self.waiting.get(&(pod.metadata.namespace.as_str(), &pod.spec)).copied()
+    }
+
+    /// The pending pods of this one's owner, which for a Deployment are those of one revision.
+    pub(super) fn siblings_of(&self, pod: &Pod) -> Vec<&'c PendingPod> {
+        let all = &self.cluster.pending;
+        let by_owner = self.by_owner.get_or_init(|| {
+            let mut by_owner: HashMap<Key, Vec<Key>> = HashMap::default();
+            all.iter()
+                .for_each(|(key, one)| by_owner.entry(one.pod.metadata.owner_key()).or_default().push(key.clone()));
+            by_owner
+        });
+        let siblings = all.get(&pod.metadata.key()).map(|known| &by_owner[&known.pod.metadata.owner_key()]);
+        siblings.into_iter().flatten().map(|key| &*all[key]).collect()
     }
 
     /// The quotas that some pool could draw on.

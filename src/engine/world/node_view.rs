@@ -1,5 +1,7 @@
 //! One node, with what runs on it.
 
+use std::borrow::Cow;
+
 use super::holds::Hold;
 use crate::cluster::{KnownNode, Load};
 use crate::name::Name;
@@ -7,12 +9,13 @@ use crate::objects::Node;
 use crate::scheduling::{Resources, Taint};
 
 /// Holds what every pod's pass over the nodes reads, so that the pass need not fetch each node from memory.
+#[derive(Clone)]
 pub struct NodeView<'c> {
     pub node: &'c Node,
     pub zone: &'c str,
     /// Its NodePool or agent pool, or nothing.
     pub pool: &'c str,
-    pub taints: &'c [Taint],
+    pub taints: Cow<'c, [Taint]>,
     pub is_cordoned: bool,
     pub load: &'c Load,
     pub allocatable: &'c Resources,
@@ -29,13 +32,18 @@ impl<'c> NodeView<'c> {
             node,
             zone: node.zone(),
             pool: node.node_pool().or(node.agent_pool()).map_or("", Name::as_str),
-            taints: &node.spec.taints,
+            taints: Cow::Borrowed(&node.spec.taints),
             is_cordoned: node.spec.unschedulable,
             load,
             allocatable: &known.allocatable,
             free,
             holds: Vec::new(),
         }
+    }
+
+    pub(super) fn uncordon(&mut self) {
+        self.is_cordoned = false;
+        self.taints.to_mut().retain(|taint| taint.key != Taint::CORDON);
     }
 
     pub(super) fn hold(&mut self, hold: Hold) {

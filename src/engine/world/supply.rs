@@ -1,11 +1,13 @@
 //! Whether the cloud would sell what a pool needs: what it offers, what quota allows, and what has lately failed.
 
 use super::node_pool::Choice;
+use crate::api::Reason;
 use crate::cloud::{Catalog, Cloud, Offerings, SizeSet};
 use crate::cluster::{Cluster, Failure, Origin};
 use crate::engine::clock::Clock;
 
 /// A failure that is still in effect, with the sizes and offerings that it applies to.
+#[derive(Clone)]
 pub struct Mark<'c> {
     pub failure: &'c Failure,
     sizes: SizeSet,
@@ -49,6 +51,11 @@ impl<'c> Supply<'c> {
         let within_quota = [false, true]
             .map(|spot| catalog.select(|size| !cloud.knows_quotas() || cloud.spent_quota(size, spot).is_none()));
         Self { marks: cluster.memory.failures.iter().filter(in_effect).map(mark).collect(), within_quota }
+    }
+
+    pub(super) fn forgiving(&self, reason: Reason, size: Option<usize>) -> Self {
+        let stands = |mark: &&Mark| mark.failure.reason() != reason || size.is_some_and(|size| !mark.sizes[size]);
+        Self { marks: self.marks.iter().filter(stands).cloned().collect(), within_quota: self.within_quota.clone() }
     }
 
     /// The sizes of a choice that are left in at least one offering, after what `removed` takes from each.

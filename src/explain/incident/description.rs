@@ -4,14 +4,13 @@ use std::cmp::Reverse;
 
 use super::waiters::Waiter;
 use crate::api::{Change, Fix, IncidentStatus};
-use crate::cluster::PendingPod;
 use crate::engine::CauseKey;
 use crate::engine::changes::Changes;
 use crate::explain::changes::word_change;
-use crate::explain::explainer::Explainer;
+use crate::explain::explainer::{Explainer, SharedFixes};
 use crate::phrases::counted;
 
-/// Each is diagnosed, and packed several times over.
+/// Each is diagnosed.
 const MOST_WORKLOADS: usize = 50;
 const MOST_CHANGES: usize = 5;
 const MOST_FIXES: usize = 3;
@@ -28,36 +27,29 @@ pub struct Description {
 
 impl Description {
     /// `None` if no pod has this cause any more.
-    pub fn of(explainer: &mut Explainer, key: &CauseKey, waiters: &[Waiter]) -> Option<Self> {
+    pub fn of(explainer: &mut Explainer, key: &CauseKey, waiters: &[Waiter], shared: &SharedFixes) -> Option<Self> {
         let cluster = explainer.world().cluster;
-        let leads = waiters.iter().filter_map(|own| Some((own, &**cluster.pending.get(&own.lead.as_ref()?.1)?)));
-        let (mut crowd, mut changes, mut blamed): (Vec<(&PendingPod, usize)>, _, _) =
-            (Vec::new(), Vec::new(), Changes::default());
-        explainer.set_fix_search(false);
-        for (waiter, lead) in leads.take(MOST_WORKLOADS) {
-            let report = explainer.diagnose(lead);
-            if report.key() == *key {
-                crowd.push((lead, waiter.pods as usize));
-                changes.extend(report.changes().map(|alteration| word_change(alteration, None)));
-                blamed.extend(&report.explanation.changes);
-            }
+        let leads = waiters.iter().filter_map(|own| cluster.pending.get(&own.lead.as_ref()?.1));
+        let (mut first, mut changes, mut blamed) = (None, Vec::new(), Changes::default());
+        for report in leads.take(MOST_WORKLOADS).map(|lead| explainer.diagnose(lead)).filter(|own| own.key() == *key) {
+            changes.extend(report.changes().map(|alteration| word_change(alteration, None)));
+            blamed.extend(&report.explanation.changes);
+            first.get_or_insert(report);
         }
-        let report = explainer.diagnose_for_all(&crowd)?;
+        let mut report = first?;
+        explainer.add_fixes(&mut report, shared);
         let mut status = report.explanation.status.clone();
 
         status.fixes.truncate(MOST_FIXES);
-        let (first, others) = (&report.workload, counted(waiters.len() - 1, "other workload"));
-        for fix in status.fixes.iter_mut().filter(|fix| fix.verified && waiters.len() > 1) {
-            let reach = match &fix.target {
-                Some(target) if target.namespace.is_none() => {
-                    format!("It was tried for {}/{} alone, and not for the {others}.", first.namespace, first.name)
-                }
-                _ => format!("It mends this workload alone; see the diagnoses of the {others}."),
-            };
+        let others = counted(waiters.len() - 1, "other workload");
+        for fix in status.fixes.iter_mut().filter(|fix| waiters.len() > 1 && !shared.includes(fix)) {
+            let Some(pods) = &mut fix.pods else { continue };
+            (pods.waiting, fix.verified) = (waiters.iter().map(|waiter| waiter.pods).sum(), false);
+            let reach = format!("It mends this workload alone; see the diagnoses of the {others}.");
             fix.caution = Some(fix.caution.take().into_iter().chain([reach]).collect::<Vec<_>>().join(" "));
         }
         if waiters.len() > MOST_WORKLOADS {
-            status.unknowns.push(format!("Changes and figures are for the first {MOST_WORKLOADS} workloads"));
+            status.unknowns.push(format!("Changes were looked for in the first {MOST_WORKLOADS} workloads"));
         }
         let (confidence, summary, fixes, unknowns) = (status.confidence, status.summary, status.fixes, status.unknowns);
         Some(Self { confidence, summary, changes, fixes, unknowns, blamed })

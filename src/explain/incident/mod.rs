@@ -38,7 +38,8 @@ pub fn work_out(
     let incident = |(key, waiters): &(CauseKey, Vec<Waiter>)| {
         let (mut incident, mut status) = (new_incident(&name_of(key), cause_id(key)), Default::default());
         note_waiters(&mut status, Some(key), waiters, now);
-        Description::of(explainer, key, waiters)
+        let shared = explainer.fixes_of_cause(key);
+        Description::of(explainer, key, waiters, &shared)
             .into_iter()
             .for_each(|description| description.write_into(&mut status));
         incident.status = Some(with_timeline(status, None, None, now));
