@@ -1,5 +1,6 @@
 //! The controller beside the real Cluster Autoscaler, through each way that a scale-up can go.
 
+mod first_fix;
 mod kinds;
 mod known_faults;
 mod rig;

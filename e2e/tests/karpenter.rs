@@ -1,6 +1,7 @@
 //! The controller beside real Karpenter and its Azure provider, through each way that a launch can go.
 
 mod capacity;
+mod first_fix;
 mod incidents;
 mod known_faults;
 

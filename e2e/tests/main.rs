@@ -18,6 +18,7 @@ mod deepest;
 mod docs;
 mod fault_proxy;
 mod faults;
+mod first_fix;
 mod fixes;
 mod incidents;
 mod input;

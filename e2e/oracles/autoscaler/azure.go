@@ -38,7 +38,11 @@ func (a *azure) apply(p pool) {
 	for position, s := range p.Scales {
 		known := slices.IndexFunc(a.groups, func(g *group) bool { return g.pool.Name == p.Name && g.size.name == s.Size })
 		if known >= 0 {
-			a.groups[known].min, a.groups[known].max = s.Min, s.Max
+			g := a.groups[known]
+			g.min, g.max = s.Min, s.Max
+			for s.Max == 0 && len(g.vms) < s.Count {
+				g.addVM(time.Time{}, fault{})
+			}
 			continue
 		}
 		vmSize, isListed := a.sizes[s.Size]

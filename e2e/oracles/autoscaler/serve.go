@@ -15,7 +15,7 @@ import (
 
 // order is one line of standard input. Once carried out, it is answered with the list of pools.
 type order struct {
-	// Pools are created, or have their bounds changed.
+	// Pools are created, or have their bounds changed. One that is not autoscaled grows to its count.
 	Pools []pool
 	// Faults, by pool, replace those that held before.
 	Faults map[string]fault
