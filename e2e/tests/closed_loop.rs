@@ -50,6 +50,10 @@ struct Tally {
     confidently_wrong: usize,
 }
 
+pub fn pick<T: Clone>(dice: &mut Rng, from: &[T]) -> T {
+    from[dice.usize(..from.len())].clone()
+}
+
 /// Takes the kinds in turn, `PROVDIAG_FAULTS` times in all, or else once each.
 pub fn run<P: Provisioner>(mut provisioner: P) {
     let setting = |name: &str| std::env::var(name).ok().map(|text| text.parse::<usize>().expect(name));

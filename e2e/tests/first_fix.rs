@@ -10,6 +10,7 @@ use fastrand::Rng;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
+use crate::closed_loop::pick;
 use crate::harness::build::*;
 use crate::harness::{Controller, Plane, binary, equal, output_of, repository, within};
 use crate::offline::shared_data;
@@ -73,10 +74,6 @@ fn mistakes_in_a_workload<P: Provisioner>() -> [Mistake<P>; 10] {
             )
         }),
     ]
-}
-
-pub fn pick<T: Clone>(dice: &mut Rng, from: &[T]) -> T {
-    from[dice.usize(..from.len())].clone()
 }
 
 impl<P: Provisioner> Trial<P> {

@@ -8,7 +8,8 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::rig::*;
-use crate::first_fix::{self, Mistake, Provisioner, TEAM, Trial, pick};
+use crate::closed_loop::pick;
+use crate::first_fix::{self, Mistake, Provisioner, TEAM, Trial};
 use crate::harness::Plane;
 use crate::harness::build::*;
 

@@ -5,7 +5,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::rig::*;
-use crate::closed_loop::{self, Fault, POD, Provisioner};
+use crate::closed_loop::{self, Fault, POD, Provisioner, pick};
 use crate::harness::build::*;
 use crate::harness::{Plane, equal, eventually};
 
@@ -54,10 +54,6 @@ struct Plan {
     rig_flags: &'static [&'static str],
     /// The autoscaler's last word on the pod, if it has any.
     awaited_event: Option<&'static str>,
-}
-
-fn pick<T: Clone>(dice: &mut Rng, from: &[T]) -> T {
-    from[dice.usize(..from.len())].clone()
 }
 
 fn random_pool(dice: &mut Rng, name: &str) -> Value {

@@ -4,7 +4,8 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::{Rig, SIZE, plane_with_real_crds, system_node_in_region};
-use crate::first_fix::{self, Mistake, Provisioner, TEAM, Trial, pick};
+use crate::closed_loop::pick;
+use crate::first_fix::{self, Mistake, Provisioner, TEAM, Trial};
 use crate::harness::Plane;
 use crate::harness::build::*;
 

@@ -7,7 +7,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::closed_loop::{self, Fault, POD, Provisioner};
+use crate::closed_loop::{self, Fault, POD, Provisioner, pick};
 use crate::harness::eventually;
 
 /// A fault's name, its right reason, and how to make it.
@@ -73,10 +73,6 @@ struct Plan {
     fault: Value,
     sign: Sign,
     timing: &'static [&'static str],
-}
-
-fn pick<T: Clone>(dice: &mut Rng, from: &[T]) -> T {
-    from[dice.usize(..from.len())].clone()
 }
 
 fn random_pool(dice: &mut Rng, name: &str) -> Value {
