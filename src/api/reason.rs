@@ -122,6 +122,11 @@ pub enum Reason {
     Preempting,
     Unknown,
     VolumeProvisioning,
+    NamespaceQuotaExceeded,
+    PodCreationRefused,
+    WaitingInQueue,
+    QueueCannotAdmit,
+    DeviceClaimUnsatisfiable,
 }
 
 impl Reason {
@@ -141,7 +146,12 @@ impl Reason {
             | ResourceNotOffered
             | HostPortConflict
             | TopologySpreadUnsatisfiable
-            | PodAffinityUnsatisfiable => Category::Workload,
+            | PodAffinityUnsatisfiable
+            | NamespaceQuotaExceeded
+            | PodCreationRefused
+            | WaitingInQueue
+            | QueueCannotAdmit
+            | DeviceClaimUnsatisfiable => Category::Workload,
             VolumeClaimUnbound | VolumeZoneConflict | VolumeInUse | VolumeProvisioning => Category::Storage,
             NoNodePools
             | NodePoolInvalid
@@ -163,7 +173,7 @@ impl Reason {
     pub fn state(self) -> State {
         use Reason::*;
         match self {
-            SchedulingGated | NodeOnItsWay | Preempting | VolumeProvisioning => State::Waiting,
+            SchedulingGated | NodeOnItsWay | Preempting | VolumeProvisioning | WaitingInQueue => State::Waiting,
             CapacityUnavailable | OfferingsUnavailable | Throttled | LaunchFailed | NodeNotRegistered
             | ProvisioningStalled | ProvisionerSilent | Unknown => State::Retrying,
             NotSeenByScheduler
@@ -200,8 +210,21 @@ impl Reason {
             | AuthorizationFailed
             | PolicyDenied
             | NodeNotInitialized
-            | NodeDoesNotFitPod => State::Blocked,
+            | NodeDoesNotFitPod
+            | NamespaceQuotaExceeded
+            | PodCreationRefused
+            | QueueCannotAdmit
+            | DeviceClaimUnsatisfiable => State::Blocked,
         }
+    }
+
+    /// Whether the pod has yet to be made, or is kept from the scheduler by a gate or a queue.
+    pub(crate) fn is_before_scheduling(self) -> bool {
+        use Reason::*;
+        matches!(
+            self,
+            SchedulingGated | NamespaceQuotaExceeded | PodCreationRefused | WaitingInQueue | QueueCannotAdmit
+        )
     }
 
     /// The stage at which this reason usually stops a pod.
@@ -212,7 +235,12 @@ impl Reason {
             | NotSeenByScheduler
             | InvalidPodConstraints
             | IgnoredByProvisioner
-            | DaemonSetPodDoesNotFit => Stage::PodEligible,
+            | DaemonSetPodDoesNotFit
+            | NamespaceQuotaExceeded
+            | PodCreationRefused
+            | WaitingInQueue
+            | QueueCannotAdmit
+            | DeviceClaimUnsatisfiable => Stage::PodEligible,
             VolumeClaimUnbound | VolumeZoneConflict | VolumeInUse | VolumeProvisioning => Stage::VolumesReady,
             TaintNotTolerated
             | RequirementsConflict

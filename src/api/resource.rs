@@ -26,13 +26,19 @@ use super::parts::{Definition, parts, without_subresources};
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct DiagnosisSpec {
-    /// The stuck pod, in this namespace.
+    /// The stuck pod, in this namespace. Its fields are empty where the workload's pods have yet to be made.
     pub pod_ref: PodRef,
     /// The pod's top owner, or the pod itself.
     pub workload: WorkloadRef,
 }
 
 impl ProvisioningDiagnosis {
+    /// Of the pod, or of the workload whose pods have yet to be made.
+    pub(crate) fn subject_uid(&self) -> &str {
+        let owner = self.metadata.owner_references.iter().flatten().find(|_| self.spec.pod_ref.name.is_empty());
+        owner.map_or(&self.spec.pod_ref.uid, |owner| &owner.uid)
+    }
+
     /// The CRD.
     pub fn definition() -> Definition {
         without_subresources(<Self as kube::CustomResourceExt>::crd())
@@ -173,7 +179,7 @@ parts! {
     }
 
     pub struct Evidence {
-        /// Who said it: kube-scheduler, karpenter, cluster-autoscaler or azure.
+        /// Who said it: kube-apiserver, kueue, kube-scheduler, karpenter, cluster-autoscaler or azure.
         pub source: String,
         /// The object that it was said about, as Kind/name.
         pub object: String,

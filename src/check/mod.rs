@@ -5,6 +5,7 @@ mod finding;
 mod loss;
 mod manifest;
 mod pools;
+mod refusals;
 mod schema;
 mod together;
 mod untried;
@@ -33,6 +34,7 @@ pub fn examine(mut cluster: Cluster, loss: &Loss, now: jiff::Timestamp) -> Exami
     let mut engine = Engine::new(&cluster, &Timing::default(), now);
     let mut findings = workloads::examine(&mut engine, &trials, loss, now);
     if loss.is_none() {
+        findings.extend(refusals::examine(engine.world(), &trials));
         findings.extend(pools::examine(engine.world()));
         findings.extend(zones::examine(engine.world()));
     }

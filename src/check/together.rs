@@ -13,12 +13,13 @@ pub fn examine(world: &World, workloads: &[&Replicas]) -> Vec<Finding> {
     let lacking = workloads.iter().copied().filter(|own| own.lacking() > 0);
     // CronJobs seldom run at once.
     let (alone, together): (Vec<_>, Vec<_>) = lacking.partition(|own| own.workload.kind == Kind::CronJob.name());
+    // What admission refuses is reported whether or not there is a pool.
     let stopped = alone.chunks(1).chain([&together[..]]).flat_map(|group| stopped_short(world, group));
     let finding = |(reason, capacity, wall): (Reason, Capacity, String)| {
         let message = format!("Only {} of its {} replicas can run. {wall}", capacity.reachable, capacity.wanted);
         Finding::new(Severity::Error, reason, object(&capacity), &message)
     };
-    stopped.map(finding).collect()
+    stopped.filter(|(reason, ..)| !reason.is_before_scheduling()).map(finding).collect()
 }
 
 pub fn examine_maxima(world: &World, workloads: &[&Replicas], now: Timestamp) -> Vec<Finding> {
@@ -60,7 +61,7 @@ fn is_sure(wall: &Wall) -> bool {
         Wall::Cause { cause, .. } => {
             cause.reason().state() == State::Blocked && cause.confidence() != Confidence::Suspected
         }
-        Wall::Ceiling { .. } | Wall::OneUser(_) => true,
+        Wall::Admission(_) | Wall::Ceiling { .. } | Wall::OneUser(_) => true,
         Wall::TooMany | Wall::Unseen(_) | Wall::Disagreement => false,
     }
 }

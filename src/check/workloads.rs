@@ -121,7 +121,7 @@ fn judge(engine: &mut Engine, pods: &Template, object: String) -> Verdict {
             | Reason::PodAffinityUnsatisfiable
             | Reason::ZoneWithoutPool
             | Reason::HostPortConflict
-    );
+    ) || matches!(&diagnosis.cause, Cause::Devices(fault) if fault.may_pass());
     // Files alone may lack the pool or the other pod that a rule refers to.
     let is_unknowable = !world.cluster.sees_all(Kind::Pod)
         && (matches!(reason, Reason::NoNodePools | Reason::PinnedToFixedPool | Reason::IgnoredByProvisioner)

@@ -5,9 +5,10 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::output::warn;
 use super::selection::Selection;
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, Sight, WorkloadId};
 use crate::objects::Kind;
-use crate::phrases::{age, counted};
+use crate::phrases::{age, all_of, counted};
+use crate::scheduling::keys;
 use crate::sources::{Loader, Receipt};
 
 impl Selection {
@@ -58,7 +59,10 @@ pub fn all_clear(cluster: &Cluster, selection: &Selection, receipt: &Receipt) ->
     }
     if let Some((kind, name)) = &selection.target {
         let scope = if cluster.from_files { " in the files" } else { "" };
-        return Ok(format!("No pod of {kind}/{name}{scope} is waiting for a node."));
+        return Ok(format!(
+            "No pod of {kind}/{name}{scope} is waiting for a node.{}",
+            reservations(cluster, selection)
+        ));
     }
     let mut sentence = match (cluster.from_files, receipt.skipped_files.len()) {
         (false, _) => format!("No pod is stuck in {place}."),
@@ -70,5 +74,30 @@ pub fn all_clear(cluster: &Cluster, selection: &Selection, receipt: &Receipt) ->
     if pending > 0 {
         sentence += &format!(" Waiting, for less than --pending-after so far: {}.", counted(pending, "pod"));
     }
-    Ok(sentence)
+    Ok(sentence + &reservations(cluster, selection))
+}
+
+/// The workloads that lack pods, for no cause that we could see.
+fn reservations(cluster: &Cluster, selection: &Selection) -> String {
+    let title = |id: WorkloadId| {
+        selection
+            .includes(&id.namespace, &[(&id.kind, &id.name)])
+            .then(|| format!("{} {}/{}", id.kind, id.namespace, id.name))
+    };
+    let lacking = cluster.absent.stand_ins.values().map(|stand_in| cluster.workload_of(&stand_in.pod.metadata));
+    let unseen = cluster.workloads_of(Kind::Job).filter(|job| {
+        job.spec.suspend
+            && job.metadata.label(keys::QUEUE).is_some()
+            && *cluster.sight_of(Kind::QueueEntry) != Sight::Complete
+    });
+    let unseen = unseen.map(|job| WorkloadId::new(&job.metadata.namespace, "Job", &job.metadata.name));
+    let lists: [(&str, Vec<String>); 2] = [
+        ("Short of pods, only just or for no refusal that was seen to stand", lacking.filter_map(title).collect()),
+        ("Suspended in a Kueue queue whose Workloads were not read", unseen.filter_map(title).collect()),
+    ];
+    lists
+        .iter()
+        .filter(|(_, names)| !names.is_empty())
+        .map(|(lead, names)| format!(" {lead}: {}.", all_of(names)))
+        .collect()
 }

@@ -113,11 +113,19 @@ pub async fn run(Args { with_cluster, without_zone, without_pool, output, input 
     let (cluster, now) = loader.finish();
     let has_read_all = left_out == 0
         && cluster.azure.cut.is_empty()
-        && !cluster.sight.iter().any(|(kind, sight)| *kind != Kind::Scaler && matches!(sight, Sight::Unreadable(_)));
+        && !cluster
+            .sight
+            .iter()
+            .any(|(kind, sight)| *kind != Kind::Scaler && !kind.is_optional() && matches!(sight, Sight::Unreadable(_)));
     let loss = Loss { zone: without_zone, pool: without_pool };
     loss.validate(&cluster).map_err(anyhow::Error::msg)?;
     if let Sight::Unreadable(error) = cluster.sight_of(Kind::Scaler) {
         warn(&format!("autoscalers' maxima were not tried: {}", &**error));
+    }
+    let is_withheld = |kind: &&Kind| kind.is_optional() && matches!(cluster.sight_of(**kind), Sight::Unreadable(_));
+    let withheld: Vec<&str> = Kind::ALL.iter().filter(is_withheld).map(|kind| kind.plural()).collect();
+    if !withheld.is_empty() {
+        warn(&format!("not counted, because they cannot be listed: {}", withheld.join(", ")));
     }
     let Examined { findings: found, untried } = check::examine(cluster, &loss, now);
     findings.extend(found);

@@ -62,7 +62,7 @@ pub async fn run(mut args: Args) -> Result<()> {
             Err(ListError::Refused(why)) => return show_only_stored(client, &selection, &why, &args).await,
             outcome => outcome?,
         };
-        if !loader.cluster.pending.is_empty() {
+        if !loader.cluster.pending.is_empty() || !loader.cluster.absent.stand_ins.is_empty() {
             revisions::read(&client, &mut loader.cluster).await;
             incidents = stored_incidents::list(&client).await.ok();
         }
@@ -139,10 +139,10 @@ async fn list_stored(client: kube::Client, selection: &Selection) -> Result<Vec<
 
 /// The controller sees the whole cluster, so its word on a pod that still waits is better than ours.
 fn prefer_stored(diagnoses: &mut [ProvisioningDiagnosis], stored: Vec<ProvisioningDiagnosis>, why: &str) {
-    let mut by_pod: BTreeMap<_, _> = stored.into_iter().map(|one| (one.spec.pod_ref.uid.clone(), one)).collect();
+    let mut by_pod: BTreeMap<_, _> = stored.into_iter().map(|one| (one.subject_uid().to_owned(), one)).collect();
     let mut worked_out = 0;
     for diagnosis in diagnoses.iter_mut() {
-        match by_pod.remove(&diagnosis.spec.pod_ref.uid) {
+        match by_pod.remove(diagnosis.subject_uid()) {
             Some(stored) => *diagnosis = stored,
             None => worked_out += 1,
         }

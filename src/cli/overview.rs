@@ -16,7 +16,10 @@ pub fn write(page: &mut Page, reports: &[PodReport], incidents: &[ProvisioningIn
     let (held, ordinary): (Vec<&PodReport>, Vec<&PodReport>) =
         reports.iter().partition(|report| report.incident_key().is_some());
     let who = |reports: &[&PodReport]| {
-        who_waits(reports.len(), reports.iter().map(|report| &report.workload).collect::<BTreeSet<_>>().len())
+        who_waits(
+            reports.iter().map(|report| report.pods()).sum(),
+            reports.iter().map(|report| &report.workload).collect::<BTreeSet<_>>().len(),
+        )
     };
     let of_incidents =
         (!held.is_empty()).then(|| format!("Stuck: {}, on {}.", who(&held), counted(incidents.len(), "cause")));

@@ -53,27 +53,25 @@ fn verdict(
         .as_ref()
         .map(|since| format!(" for {}", age(now.duration_since(since.0))))
         .unwrap_or_default();
+    let (who, pods) = match oldest.spec.pod_ref.name.is_empty() {
+        true => ("has lacked pods".to_owned(), String::new()),
+        false => {
+            let names = all_of(replicas.iter().map(|replica| &replica.spec.pod_ref.name));
+            (format!("{} pending", counted(replicas.len(), "pod")), format!(" Pods: {names}."))
+        }
+    };
     page.pieces(
         0,
         &[
             (brief::style_of(&status.state), format!("{}: {}", status.state, status.reason)),
             (Style::Bold, format!("{} {namespace}/{}", workload.kind, workload.name)),
-            (Style::Plain, format!("{} pending{waited}", counted(replicas.len(), "pod"))),
+            (Style::Plain, format!("{who}{waited}")),
         ],
     );
     page.item(2, "", Style::Bold, &status.summary);
     let pool = status.pool.as_ref().map(|pool| format!(" Pool: {pool}.")).unwrap_or_default();
     let incident = status.incident.as_ref().map(|name| format!(" Incident: {name}.")).unwrap_or_default();
-    page.item(
-        2,
-        "",
-        Style::Dim,
-        &format!(
-            "Confidence: {}.{pool}{incident} Pods: {}.",
-            status.confidence,
-            all_of(replicas.iter().map(|replica| &replica.spec.pod_ref.name))
-        ),
-    );
+    page.item(2, "", Style::Dim, &format!("Confidence: {}.{pool}{incident}{pods}", status.confidence));
 }
 
 fn details(page: &mut Page, status: &DiagnosisStatus, now: Timestamp) {

@@ -45,7 +45,10 @@ impl Sink for Recorder {
         if let Found::Object(object) = &found {
             let is_evidence = match object {
                 Object::Event(event) => {
-                    event.is_provisioners_word_on_pod() || event.is_about_provisioning() || event.is_shared_evidence()
+                    event.is_provisioners_word_on_pod()
+                        || event.is_about_provisioning()
+                        || event.is_shared_evidence()
+                        || event.refused_workload().is_some()
                 }
                 Object::ConfigMap(config_map) => {
                     [AUTOSCALER_STATUS, MEMORY_CONFIG_MAP].contains(&config_map.metadata.name.as_str())

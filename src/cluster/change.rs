@@ -19,6 +19,16 @@ pub enum Change {
     /// Anyone's, and most likely those of the pods that this pool admits.
     Launches(Name),
     Everything,
+    Both(Box<[Change; 2]>),
+}
+
+impl Change {
+    pub(super) fn and(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Nothing, only) | (only, Self::Nothing) => only,
+            (first, second) => Self::Both(Box::new([first, second])),
+        }
+    }
 }
 
 pub(super) fn change_if(changed: bool, change: Change) -> Change {

@@ -73,6 +73,7 @@ impl Cluster {
     /// Drops notes on pods that are not waiting. Only for a model that has been filled whole.
     pub fn prune_events(&mut self, now: Timestamp) {
         self.events.prune(now, |pod| self.pending.contains_key(pod), |pool| self.node_pools.contains_key(pool));
+        self.prune_complaints(now);
         self.claim_events.retain(|claim| self.volume_claims.get(claim).is_some_and(|claim| !claim.is_bound()));
     }
 
@@ -162,6 +163,9 @@ impl Cluster {
     }
 
     pub(super) fn apply_event(&mut self, event: &Event, now: Timestamp) -> Change {
+        if let Some(workload) = event.refused_workload() {
+            return self.apply_complaint(workload, event, now);
+        }
         let subject = &event.involved_object;
         self.events.has_karpenters |=
             event.is_karpenters() && (event.is_provisioners_word_on_pod() || event.is_shared_evidence());

@@ -6,10 +6,12 @@ use foldhash::HashMap;
 use internment::ArcIntern;
 use jiff::{SignedDuration, Timestamp};
 
+use super::absent::Absent;
 use super::attachments::Attachments;
 use super::claim_events::ClaimEvents;
 use super::events::Events;
 use super::memory::Memory;
+use super::optional::Optional;
 use super::pending::{PendingPod, WorkloadId};
 use super::placements::{Load, Placements};
 use crate::cloud::Clouds;
@@ -56,6 +58,7 @@ pub struct DepartedNode {
 #[derive(Default)]
 pub struct Cluster {
     pub pending: BTreeMap<Key, Box<PendingPod>>,
+    pub absent: Absent,
     pub placed: Placements,
     pub nodes: BTreeMap<Name, Box<KnownNode>>,
     pub departed_nodes: Vec<DepartedNode>,
@@ -76,6 +79,7 @@ pub struct Cluster {
     pub departed_claims: Vec<NodeClaim>,
     pub node_classes: BTreeMap<Name, NodeClass>,
     pub overlays: BTreeMap<Name, NodeOverlay>,
+    pub optional: Optional,
     pub autoscaler: Option<autoscaler::Status>,
     pub events: Events,
     pub azure: AzureData,
@@ -154,6 +158,11 @@ impl Cluster {
         ready.chain(self.edited_at).max()
     }
 
+    pub fn pending_in<'a>(&'a self, namespace: &'a Name) -> impl Iterator<Item = &'a PendingPod> {
+        let from_first = self.pending.range(Key::new(namespace, &Name::default())..);
+        from_first.take_while(move |(key, _)| key.namespace == *namespace).map(|(_, pending)| &**pending)
+    }
+
     pub fn workloads_of(&self, kind: Kind) -> impl Iterator<Item = &Workload> {
         let from_first = self.workloads.range((kind, Key::default())..);
         from_first.take_while(move |((found, _), _)| *found == kind).map(|(_, workload)| &**workload)
@@ -169,11 +178,7 @@ impl Cluster {
 
     /// The pod's top owner. A ReplicaSet's name gives its Deployment, which saves watching ReplicaSets.
     pub fn workload_of(&self, pod: &Meta) -> WorkloadId {
-        let id = |kind: &str, name: &str| WorkloadId {
-            namespace: pod.namespace.clone(),
-            kind: kind.into(),
-            name: name.into(),
-        };
+        let id = |kind: &str, name: &str| WorkloadId::new(&pod.namespace, kind, name);
         let Some(owner) = pod.owner().filter(|owner| owner.could_exist()) else { return id("Pod", &pod.name) };
         let without_hash = |label: &str| owner.name.strip_suffix(pod.label(label)?.as_str())?.strip_suffix('-');
         let parent = match owner.kind.as_str() {

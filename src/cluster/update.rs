@@ -7,10 +7,16 @@ use super::change::{Change, change_if, put};
 use super::model::{Cluster, DepartedNode, KnownNode, MOST_DEPARTED};
 use super::pending::PendingPod;
 use crate::name::Name;
-use crate::objects::{AUTOSCALER_STATUS, ConfigMap, Event, Key, Kind, Node, Object, Pod, PodSpec};
+use crate::objects::{AUTOSCALER_STATUS, ConfigMap, Event, Key, Kind, Meta, Node, Object, Pod, PodSpec, Workload};
 use crate::scheduling::keys;
 
 const MOST_POD_LABELS: usize = 256;
+const WORKLOAD_CONDITIONS: [&str; 4] = ["Failed", "FailureTarget", "SuccessCriteriaMet", "ReplicaFailure"];
+
+fn keep_labels_of_managers(meta: &mut Meta) {
+    let of_managers = meta.labels.iter().filter(|(key, _)| keys::OF_MANAGERS.contains(&key.as_str()));
+    meta.labels = ArcIntern::new(of_managers.map(|(key, value)| (key.clone(), value.clone())).collect());
+}
 
 impl Cluster {
     /// Adds or replaces an object, seen at `now`. The error is for a ConfigMap whose content cannot be read.
@@ -18,7 +24,7 @@ impl Cluster {
         let (kind, key) = (object.kind(), object.meta().key());
         let name = key.name.clone();
         self.witness(&mut object, now);
-        if !matches!(kind, Kind::Pod | Kind::Job | Kind::Deployment | Kind::StatefulSet | Kind::CronJob) {
+        if !kind.is_workload() && !matches!(kind, Kind::Pod | Kind::QueueEntry) {
             // Large clusters have thousands of these, and only pods and their owners are looked up by UID.
             (object.meta_mut().uid, object.meta_mut().owner_references) = Default::default();
         }
@@ -57,20 +63,64 @@ impl Cluster {
                 Change::Nothing
             }
             Object::VolumeAttachment(attachment) => change_if(self.attachments.insert(*attachment), Change::Load),
-            Object::DaemonSet(mut workload)
-            | Object::Deployment(mut workload)
-            | Object::StatefulSet(mut workload)
-            | Object::Job(mut workload)
-            | Object::CronJob(mut workload) => {
-                let of_managers =
-                    workload.metadata.labels.iter().filter(|(key, _)| keys::OF_MANAGERS.contains(&key.as_str()));
-                workload.metadata.labels =
-                    ArcIntern::new(of_managers.map(|(key, value)| (key.clone(), value.clone())).collect());
-                workload.status.conditions.retain(|condition| condition.kind == "Failed");
-                workload.status.conditions.shrink_to_fit();
-                change_if(put(&mut self.workloads, (kind, key.clone()), workload), Self::reach_of_workload(kind, key))
-            }
+            Object::DaemonSet(workload)
+            | Object::Deployment(workload)
+            | Object::StatefulSet(workload)
+            | Object::Job(workload)
+            | Object::CronJob(workload) => self.apply_workload(kind, workload, now),
+            optional => self.change_optional(kind, &key, Some(optional), now),
         })
+    }
+
+    fn apply_workload(&mut self, kind: Kind, mut workload: Box<Workload>, now: Timestamp) -> Change {
+        keep_labels_of_managers(&mut workload.metadata);
+        let conditions = &mut workload.status.conditions;
+        conditions.retain(|condition| condition.is_true() && WORKLOAD_CONDITIONS.contains(&condition.kind.as_str()));
+        conditions.shrink_to_fit();
+
+        let at = (kind, workload.metadata.key());
+        let old = self.workloads.remove(&at);
+        // Its counts move all day, and bear only on its own stand-in.
+        let is_same = |old: &Workload| {
+            (&old.metadata, &old.spec, old.is_over()) == (&workload.metadata, &workload.spec, workload.is_over())
+        };
+        let change = change_if(!old.as_deref().is_some_and(is_same), Self::reach_of_workload(kind, at.1.clone()));
+        self.workloads.insert(at.clone(), workload);
+        change.and(self.review_workload(&at, old.as_deref(), now))
+    }
+
+    /// `None` removes it.
+    fn change_optional(&mut self, kind: Kind, key: &Key, mut object: Option<Object>, now: Timestamp) -> Change {
+        let old_entry = self.optional.entries.get(&key.namespace, &key.name).filter(|_| kind == Kind::QueueEntry);
+        let meta = object.as_ref().map(Object::meta).or(old_entry.map(|entry| &entry.metadata));
+        let owner = meta.and_then(|meta| meta.owner()).cloned();
+        match (&mut object, self.optional.quotas.get(&key.namespace, &key.name)) {
+            // Applying a manifest leaves what is used.
+            (Some(Object::ResourceQuota(new)), Some(old)) if self.is_proposal && new.status.used.is_empty() => {
+                new.status.clone_from(&old.status)
+            }
+            (Some(Object::QueueEntry(entry)), _) if entry.is("Finished") => object = None,
+            _ => {}
+        }
+        object.iter_mut().for_each(|object| keep_labels_of_managers(object.meta_mut()));
+
+        let has_changed = match object {
+            Some(object) => self.optional.put(object),
+            None => self.optional.remove(kind, key),
+        };
+        let reach = match kind {
+            _ if !has_changed => return Change::Nothing,
+            Kind::ResourceQuota | Kind::LimitRange | Kind::ServiceAccount => {
+                let is_felt = self.absent.in_namespace(&key.namespace).next().is_some();
+                change_if(is_felt, Change::Namespace(key.namespace.clone()))
+            }
+            Kind::DeviceSlice => Change::Load,
+            // Another namespace's pod may wait for its devices, or behind it in a queue.
+            Kind::DeviceClaim | Kind::QueueEntry => Change::Namespace(key.namespace.clone()).and(Change::Load),
+            _ if kind.is_namespaced() => Change::Namespace(key.namespace.clone()),
+            _ => Change::Everything,
+        };
+        reach.and(owner.map_or(Change::Nothing, |owner| self.review_entry(key, &owner, now)))
     }
 
     fn apply_claim_event(&mut self, event: &Event, now: Timestamp) -> Change {
@@ -124,9 +174,11 @@ impl Cluster {
             Kind::VolumeAttachment => change_if(self.attachments.remove(name), Change::Load),
             Kind::CsiNode => change_if(self.csi_nodes.remove(name).is_some(), Change::Load),
             Kind::DaemonSet | Kind::Deployment | Kind::StatefulSet | Kind::Job | Kind::CronJob => {
-                let removed = self.workloads.remove(&(kind, key.clone())).is_some();
-                change_if(removed, Self::reach_of_workload(kind, key.clone()))
+                let at = (kind, key.clone());
+                let Some(old) = self.workloads.remove(&at) else { return Change::Nothing };
+                self.review_workload(&at, Some(&old), now).and(Self::reach_of_workload(kind, key.clone()))
             }
+            _ => self.change_optional(kind, key, None, now),
         }
     }
 
@@ -157,6 +209,7 @@ impl Cluster {
             Kind::DaemonSet | Kind::Deployment | Kind::StatefulSet | Kind::Job | Kind::CronJob => Box::new(
                 self.workloads_of(kind).map(|workload| (&*workload.metadata.namespace, &*workload.metadata.name)),
             ),
+            _ => Box::new(self.optional.keys(kind).map(parts)),
         }
     }
 
@@ -190,7 +243,7 @@ impl Cluster {
             }
             old => old.and_then(|old| old.ungated_at),
         };
-        self.pending.insert(key.clone(), Box::new(PendingPod { pod, ungated_at }));
+        self.pending.insert(key.clone(), Box::new(PendingPod { ungated_at, ..PendingPod::new(pod) }));
         Change::Pod(key)
     }
 

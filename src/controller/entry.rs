@@ -31,6 +31,8 @@ pub struct Pending {
     pub uid: Name,
     pub workload: WorkloadId,
     pub is_evaluated: bool,
+    /// It stands in for a workload's pods, and a change elsewhere can make it stuck.
+    pub is_stand_in: bool,
     /// `None` until the pod has waited long enough.
     pub stuck: Option<Fingerprint>,
     pub pool: Option<Name>,
@@ -55,6 +57,7 @@ impl Pending {
             uid,
             workload,
             is_evaluated: false,
+            is_stand_in: false,
             stuck: None,
             pool: None,
             is_admitted: false,

@@ -76,7 +76,9 @@ impl Case {
         }
         let on_pod = pod_reference(report);
         let has_room = |told: &&mut Told| told.headline == headline && told.pods < PODS_TOLD;
-        if let Some(told) = self.told.iter_mut().find(has_room).filter(|_| on_pod != self.regarding) {
+        if let Some(told) =
+            self.told.iter_mut().find(has_room).filter(|_| on_pod != self.regarding && report.missing.is_none())
+        {
             told.pods += 1;
             announcer.queue(News::CauseOnPod, workload, warning(), on_pod);
         }
@@ -114,7 +116,13 @@ impl History {
         }
         let Some(whole) = (!is_known).then(|| to_raw_value(status).ok()).flatten() else { return };
         if is_news {
-            record(if is_open { "changed" } else { "opened" }, workload, Some(&report.pod), &whole, now);
+            record(
+                if is_open { "changed" } else { "opened" },
+                workload,
+                report.missing.is_none().then_some(&report.pod),
+                &whole,
+                now,
+            );
         }
 
         let is_waiting = report.explanation.reason.state() == State::Waiting;
@@ -187,8 +195,7 @@ fn pod_reference(report: &PodReport) -> ObjectReference {
 fn reference(cluster: &Cluster, report: &PodReport) -> ObjectReference {
     let workload = &report.workload;
     let owner = cluster
-        .pending
-        .get(&report.pod)
+        .waiter(&report.pod)
         .and_then(|pending| pending.pod.metadata.owner())
         .filter(|owner| owner.name == workload.name);
     let of_pod = (workload.kind == "Pod" && workload.name == report.pod.name).then_some(&report.uid);

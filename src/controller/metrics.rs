@@ -153,8 +153,9 @@ fn write_about_pods(stuck_pods: &StuckPods, text: &mut String) -> prometheus::Re
         ]
     }
     let mut counts: BTreeMap<Labels, f64> = BTreeMap::new();
-    stuck_pods.pods.values().for_each(|stuck| *counts.entry(of_cause(stuck)).or_default() += 1.0);
-    let each_pod = stuck_pods.pods.iter().filter(|(_, stuck)| stuck.has_diagnosis).map(|(pod, stuck)| {
+    let pods = || stuck_pods.pods.iter().filter(|(_, stuck)| stuck.missing.is_none());
+    pods().for_each(|(_, stuck)| *counts.entry(of_cause(stuck)).or_default() += 1.0);
+    let each_pod = pods().filter(|(_, stuck)| stuck.has_diagnosis).map(|(pod, stuck)| {
         let identity =
             [("pod", pod.name.as_str()), ("workload_kind", &stuck.workload.kind), ("workload", &stuck.workload.name)];
         ([of_cause(stuck), identity.into()].concat(), stuck.since.as_second() as f64)
@@ -165,6 +166,21 @@ fn write_about_pods(stuck_pods: &StuckPods, text: &mut String) -> prometheus::Re
             (vec![("namespace", id.namespace.as_str()), ("workload_kind", &id.kind), ("workload", &id.name)], waiting)
         })
     };
+    let missing = stuck_pods.pods.values().filter_map(|StuckPod { workload: id, reason, missing, .. }| {
+        let labels = vec![
+            ("namespace", id.namespace.as_str()),
+            ("workload_kind", &id.kind),
+            ("workload", &id.name),
+            ("reason", reason.into()),
+        ];
+        Some((labels, f64::from((*missing)?)))
+    });
+    write_gauges(
+        "provdiag_workload_missing_pods",
+        "The pods that a workload lacks because they are refused or queued.",
+        missing,
+        text,
+    )?;
     write_gauges("provdiag_stuck_pods", "Stuck pods, whatever the cap on diagnoses.", counts.into_iter(), text)?;
     write_gauges(
         "provdiag_stuck_pod_since_timestamp_seconds",

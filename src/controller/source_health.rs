@@ -35,14 +35,16 @@ impl SourceHealth {
     /// Until when it is worth waiting for the other sources. Writing now would mark every diagnosis as unsure, only to
     /// write them all again.
     pub fn recovering_until(&self) -> Option<Instant> {
-        let bears_on_diagnoses = |source: &Source| !matches!(source, Source::Kind(Kind::Scaler) | Source::Incidents);
+        let bears_on_diagnoses = |source: &Source| {
+            !source.is_optional() && !matches!(source, Source::Kind(Kind::Scaler) | Source::Incidents)
+        };
         let until = self.recovered_at? + RECOVERY;
         (self.failing.iter().any(bears_on_diagnoses) && Instant::now() < until).then_some(until)
     }
 
     fn trust(&mut self, source: Source) {
         let is_first_word = self.heard_from.insert(source);
-        if self.trusted.insert(source) && !is_first_word {
+        if self.trusted.insert(source) && !is_first_word && !source.is_optional() {
             self.recovered_at = Some(Instant::now());
         }
     }
@@ -78,6 +80,10 @@ impl SourceHealth {
         }
 
         let is_up = !self.failing.contains(&source);
+        // A 0 would raise the alert for a blind controller.
+        if source.is_optional() && !(is_up && self.trusts(source)) {
+            return drop(metrics.source_up.remove_label_values(&[source.name()]));
+        }
         metrics.source_up.with_label_values(&[source.name()]).set(is_up.into());
     }
 }

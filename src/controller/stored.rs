@@ -31,7 +31,7 @@ impl Stored {
             uid: meta.uid.into(),
             resource_version: meta.resource_version.into(),
             generation: meta.generation,
-            pod_uid: resource.as_ref().map_or("", |resource| &resource.spec.pod_ref.uid).into(),
+            pod_uid: resource.as_ref().map_or("", ProvisioningDiagnosis::subject_uid).into(),
             since: status.and_then(|status| Some(status.pending_since.as_ref()?.0)),
             headline: status.map_or(0, headline),
             transitions: conditions
@@ -47,7 +47,7 @@ impl Stored {
     /// Makes `resource` an update of this object. A condition keeps its time until its status changes.
     pub fn prepare_update(&self, resource: &mut ProvisioningDiagnosis, now: Timestamp) {
         resource.metadata.resource_version = Some(self.resource_version.to_string());
-        let is_same_pod = self.pod_uid == resource.spec.pod_ref.uid.as_str();
+        let is_same_pod = self.pod_uid == resource.subject_uid();
         for condition in resource.status.iter_mut().filter(|_| is_same_pod).flat_map(|status| &mut status.conditions) {
             let state = digest((&condition.type_, &condition.status));
             let kept = self.transitions.iter().find(|(known, _)| *known == state).map(|(_, time)| *time);

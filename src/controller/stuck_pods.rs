@@ -33,6 +33,8 @@ pub struct StuckPod {
     pub pool: Name,
     pub since: Timestamp,
     pub has_diagnosis: bool,
+    /// Where it stands in for this many pods that a workload lacks.
+    pub missing: Option<u32>,
 }
 
 fn is_real(reason: Reason) -> bool {
@@ -51,6 +53,7 @@ impl StuckPod {
             said: 0,
             pool: Name::default(),
             has_diagnosis: true,
+            missing: None,
             workload,
             since,
         }
@@ -81,9 +84,9 @@ impl StuckPod {
         }
     }
 
-    /// A gated pod is held on purpose, and pages no one.
+    /// A gated or queued pod is held on purpose, and one that is not made is not Pending.
     fn counts(&self) -> bool {
-        self.reason != Reason::SchedulingGated
+        self.missing.is_none() && !self.reason.is_before_scheduling()
     }
 }
 

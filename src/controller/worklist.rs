@@ -67,7 +67,10 @@ impl Worklist {
     /// Queues the stuck pods that `wanted` picks for another evaluation.
     pub fn requeue(&mut self, lane: Lane, now: Timestamp, mut wanted: impl FnMut(&Pending) -> bool) {
         for (key, entry) in &mut self.entries {
-            let Some(pending) = entry.pending.as_mut().filter(|pending| pending.stuck.is_some() && wanted(pending))
+            let Some(pending) = entry
+                .pending
+                .as_mut()
+                .filter(|pending| (pending.stuck.is_some() || pending.is_stand_in) && wanted(pending))
             else {
                 continue;
             };

@@ -1,13 +1,16 @@
 //! What we could not see, whatever the cause.
 
 use super::causes::Cause;
+use super::causes::admission::Bar;
+use super::causes::devices::DeviceFault;
 use super::pod::history::PodHistory;
 use super::scene::Scene;
 use super::simulation::Simulation;
 use super::unsaved::{kinds_that_could_overturn, lacks_running_pods};
 use crate::api::{Category, Confidence, Reason, Stage, State};
 use crate::cloud::Outage;
-use crate::cluster::Sight;
+use crate::cluster::{Cluster, Sight};
+use crate::messages::admission::Refusal;
 use crate::messages::scheduler;
 use crate::name::{Message, Name};
 use crate::objects::Kind;
@@ -30,6 +33,8 @@ pub enum Unseen {
     /// The files hold none of this kind, or not all.
     Unsaved(Kind),
     RunningPods,
+    /// The other pods of this gang.
+    Gang(Name),
     /// The saved output of this command lacks fields.
     CutOutput(&'static str),
     /// The pod has volumes, and the files hold none of this kind.
@@ -52,6 +57,15 @@ pub enum Unseen {
     },
 }
 
+impl Unseen {
+    pub fn of_kind(cluster: &Cluster, kind: Kind) -> Option<Self> {
+        match cluster.sight_of(kind) {
+            Sight::Unreadable(error) => Some(Self::Unreadable { kind, error: error.clone() }),
+            _ => cluster.may_have_unsaved(kind).then_some(Self::Unsaved(kind)),
+        }
+    }
+}
+
 impl BlindSpot {
     fn doubt(unseen: Unseen) -> Self {
         Self { unseen, casts_doubt: true }
@@ -61,22 +75,52 @@ impl BlindSpot {
         Self { unseen, casts_doubt: false }
     }
 
+    /// Only the objects that hold the pod matter then.
+    pub fn before_scheduling(at: &Scene, cause: &Cause) -> Vec<Self> {
+        let is_gated_by_kueue = at.demand.spec().scheduling_gates.iter().any(|gate| gate.name.starts_with("kueue."));
+        let kinds: &[Kind] = match cause {
+            Cause::Barred(barred) => match &barred.bar {
+                Bar::Told(Refusal::OverQuota { .. } | Refusal::Unstated { .. }) => &[Kind::ResourceQuota],
+                Bar::Told(Refusal::OutOfRange { .. } | Refusal::RequestOverLimit { .. }) => &[Kind::LimitRange],
+                Bar::Missing { kind, .. } => std::slice::from_ref(kind),
+                _ => &[],
+            },
+            Cause::Queued(_) => &[Kind::LocalQueue, Kind::ClusterQueue],
+            _ if is_gated_by_kueue => &[Kind::QueueEntry],
+            _ => &[],
+        };
+        let cut = at.demand.spec().truncated.then(|| Self::doubt(Unseen::RestOfPod));
+        cut.into_iter()
+            .chain(kinds.iter().filter_map(|kind| Unseen::of_kind(at.world.cluster, *kind)).map(Self::detail))
+            .collect()
+    }
+
     pub fn all(at: &Scene, simulation: &Simulation, history: &PodHistory, cause: &Cause) -> Vec<Self> {
         let (cluster, reason) = (at.world.cluster, cause.reason());
         let mut spots = Vec::from_iter(at.demand.spec().truncated.then(|| Self::doubt(Unseen::RestOfPod)));
-        if matches!(
-            reason,
-            Reason::SchedulingGated | Reason::NotSeenByScheduler | Reason::Preempting | Reason::VolumeProvisioning
-        ) {
+        if matches!(reason, Reason::NotSeenByScheduler | Reason::Preempting | Reason::VolumeProvisioning) {
             // While the scheduler waits for a volume, the pod looks unjudged or about to preempt.
             let unseen = at.demand.volumes.unseen.filter(|kind| cluster.may_have_unsaved(*kind));
-            spots.extend(unseen.filter(|_| reason != Reason::SchedulingGated).map(Unseen::VolumeKind).map(Self::doubt));
+            spots.extend(unseen.map(Unseen::VolumeKind).map(Self::doubt));
             return spots;
         }
         if let Sight::Unreadable(error) = cluster.sight_of(Kind::Node)
             && matches!(cluster.sight_of(Kind::Pod), Sight::Unreadable(_))
         {
             spots.push(Self::doubt(Unseen::RestOfCluster(error.clone())));
+            return spots;
+        }
+        spots.extend(
+            at.demand
+                .spec()
+                .gang()
+                .map(|gang| Self { unseen: Unseen::Gang(gang.clone()), casts_doubt: reason.state() == State::Waiting }),
+        );
+        spots.extend(of_devices(at, cause));
+        if matches!(
+            cause,
+            Cause::Devices(DeviceFault::Missing { .. } | DeviceFault::Deleting(_) | DeviceFault::Full(_))
+        ) {
             return spots;
         }
         spots.extend(unread_kinds(at, history, reason).map(Self::doubt));
@@ -116,7 +160,7 @@ fn unread_kinds(at: &Scene, history: &PodHistory, reason: Reason) -> impl Iterat
         }
         Kind::VolumeAttachment => history.scheduler_said(scheduler::Filter::AttachLimit),
         Kind::Namespace | Kind::Deployment | Kind::StatefulSet | Kind::Job | Kind::CronJob | Kind::Scaler => false,
-        _ => true,
+        _ => !kind.is_optional(),
     };
     let unreadable = cluster.sight.iter().filter_map(move |(kind, sight)| match sight {
         Sight::Unreadable(error) if matters(*kind) => Some(Unseen::Unreadable { kind: *kind, error: error.clone() }),
@@ -126,6 +170,21 @@ fn unread_kinds(at: &Scene, history: &PodHistory, reason: Reason) -> impl Iterat
         reason != Reason::VolumeClaimUnbound && matches!(cluster.sight_of(*kind), Sight::NotSaved | Sight::Partial)
     };
     unreadable.chain(demand.volumes.unseen.filter(is_unsaved).map(Unseen::VolumeKind))
+}
+
+/// Karpenter ignores a pod with claims whatever they ask for.
+fn of_devices(at: &Scene, cause: &Cause) -> Option<BlindSpot> {
+    let (devices, is_the_cause) = (&at.demand.devices, matches!(cause, Cause::Devices(_)));
+    let kind = match (cause, &devices.unknown) {
+        _ if devices.is_empty() => return None,
+        (Cause::Devices(DeviceFault::Missing { is_sure: true, .. }), _) => return None,
+        (_, Some((kind, _))) => *kind,
+        _ if matches!(at.world.cluster.sight_of(Kind::DeviceClaim), Sight::Unreadable(_)) => Kind::DeviceClaim,
+        _ => Kind::DeviceSlice,
+    };
+    let casts_doubt =
+        is_the_cause || (!devices.claims.is_empty() && cause.reason().category() == Category::Provisioner);
+    Some(BlindSpot { unseen: Unseen::of_kind(at.world.cluster, kind)?, casts_doubt })
 }
 
 /// What other tenants made too much of can only hide a blocker, so it casts no doubt on one that was found.

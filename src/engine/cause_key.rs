@@ -3,17 +3,21 @@
 use serde::{Deserialize, Serialize};
 
 use super::causes::Cause;
+use super::causes::admission::Bar;
+use super::causes::devices::{DeviceFault, Lack};
 use super::causes::launch::LaunchFailing;
 use super::causes::pod::Refused;
 use super::causes::provisioner::Silent;
+use super::causes::queue::{Hold, Never};
 use super::causes::supply::Shortage;
 use super::pod::volumes::VolumeFault;
 use super::scene::Scene;
 use crate::api::Reason;
 use crate::cloud::{Quota, Usage};
 use crate::cluster::{Alteration, Value, WorkloadId};
+use crate::messages::admission::Refusal;
 use crate::name::Name;
-use crate::objects::Kind;
+use crate::objects::{Key, Kind};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct CauseKey {
@@ -42,6 +46,12 @@ pub enum Subject {
     Label {
         namespace: Name,
         key: Name,
+    },
+    /// What refuses, queues or serves pods. The namespace is empty for one that all tenants share.
+    Object {
+        kind: Name,
+        namespace: Name,
+        name: Name,
     },
     /// Something that the cluster as a whole lacks.
     Cluster,
@@ -75,6 +85,7 @@ impl Subject {
         match self {
             Self::DaemonSet { namespace, .. } | Self::Label { namespace, .. } => Some(namespace),
             Self::Workload(id) => Some(&id.namespace),
+            Self::Object { namespace, .. } => namespace.non_empty(),
             _ => None,
         }
     }
@@ -83,7 +94,20 @@ impl Subject {
 /// `None` where it is the workload that someone would change.
 fn shared_subject(cause: &Cause, at: &Scene) -> Option<Subject> {
     let label = |key: &Name| Some(Subject::Label { namespace: at.demand.namespace().clone(), key: key.clone() });
+    // A tenant can make up the names in its events and claims, so only what we hold is shared between namespaces.
+    let object = |(kind, name): (&str, &Name)| {
+        let is_shared = Kind::find(None, kind)
+            .is_some_and(|kind| at.world.cluster.optional.has(kind, &Key { name: name.clone(), ..Key::default() }));
+        let namespace = if is_shared { Name::default() } else { at.demand.namespace().clone() };
+        Subject::Object { kind: kind.into(), namespace, name: name.clone() }
+    };
     match cause {
+        Cause::Barred(barred) => what_refuses(&barred.bar, at.demand.namespace()).map(object),
+        Cause::Queued(queued) => what_queues(&queued.hold).map(|(kind, name)| object((kind.name(), name))),
+        Cause::Devices(DeviceFault::Missing { kind, name, .. }) => Some(object((kind.name(), name))),
+        Cause::Devices(DeviceFault::Scarce { class, lack: Lack::NonePublished | Lack::Taken { .. } }) => {
+            Some(object((Kind::DeviceClass.name(), class)))
+        }
         Cause::Undefined(undefined) => label(&undefined.key),
         Cause::Conflict(conflict) => label(&conflict.key),
         Cause::Pinned(pinned) => label(&pinned.key),
@@ -132,6 +156,7 @@ fn shared_subject(cause: &Cause, at: &Scene) -> Option<Subject> {
         | Cause::Silent(_) => the_pool(at),
 
         Cause::Pod(_)
+        | Cause::Devices(_)
         | Cause::Refused(_)
         | Cause::PreferenceMisleads(_)
         | Cause::Volume(_)
@@ -142,6 +167,29 @@ fn shared_subject(cause: &Cause, at: &Scene) -> Option<Subject> {
         | Cause::KarpenterRefuses(_)
         | Cause::Reported(_)
         | Cause::Unexplained(_) => None,
+    }
+}
+
+fn what_refuses<'a>(bar: &'a Bar, namespace: &'a Name) -> Option<(&'static str, &'a Name)> {
+    match bar {
+        Bar::OverQuota { quota, .. } | Bar::Told(Refusal::OverQuota { quota, .. }) => {
+            Some((Kind::ResourceQuota.name(), quota))
+        }
+        Bar::Missing { kind, name, .. } => Some((kind.name(), name)),
+        Bar::Told(Refusal::WebhookFails(name)) => Some(("Webhook", name)),
+        Bar::Told(Refusal::PodSecurity { .. }) => Some(("PodSecurity", namespace)),
+        _ => None,
+    }
+}
+
+fn what_queues(hold: &Hold) -> Option<(Kind, &Name)> {
+    match hold {
+        Hold::Never(Never::Missing { kind, name, .. } | Never::Stopped { kind, name }) => Some((*kind, name)),
+        Hold::Never(Never::Inactive(queue) | Never::BehindHopeless { queue, .. }) => Some((Kind::ClusterQueue, queue)),
+        Hold::Never(Never::RequestUnserved(check) | Never::RequestUntaken(check)) => {
+            Some((Kind::AdmissionCheck, check))
+        }
+        _ => None,
     }
 }
 

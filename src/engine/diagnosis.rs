@@ -10,6 +10,7 @@ use super::cause_key::CauseKey;
 use super::causes::Cause;
 use super::changes::Changes;
 use super::clock::later;
+use super::held::{Next, behind_evictions, what_holds};
 use super::karpenter;
 use super::pod::history::PodHistory;
 use super::pod::shape::Shape;
@@ -33,6 +34,8 @@ pub struct Diagnosis {
     pub confidence: Confidence,
     pub blind_spots: Vec<BlindSpot>,
     pub changes: Changes,
+    /// For a pod that has yet to reach the scheduler.
+    pub next: Option<Next>,
 }
 
 impl Diagnosis {
@@ -58,8 +61,8 @@ struct ShapeCache {
     diagnoses: HashMap<Past, (Rc<Diagnosis>, Option<Timestamp>)>,
 }
 
-/// A pod's history, and the failures that only its own events tell of.
-type Past = (PodHistory, Vec<Failure>);
+/// A pod's history, the failures that only its own events tell of, and what keeps it from the scheduler.
+type Past = (PodHistory, Vec<Failure>, Option<Cause>);
 
 pub struct Engine<'c> {
     world: World<'c>,
@@ -77,14 +80,17 @@ impl<'c> Engine<'c> {
         &self.world
     }
 
-    /// When the pod counts as stuck.
-    pub fn stuck_from(&self, pending: &PendingPod) -> Timestamp {
-        later(pending.since(), self.world.timing.pending_after)
+    /// When the pod counts as stuck. `None` for a workload that lacks pods, and that nothing holds.
+    pub fn stuck_from(&self, pending: &PendingPod) -> Option<Timestamp> {
+        let waits = pending.absence.is_none() || what_holds(&self.world, pending).is_some();
+        // `diagnose` comes upon the same deadlines.
+        self.world.clock.take_next();
+        waits.then(|| later(pending.since(), self.world.timing.pending_after))
     }
 
     pub fn diagnose(&mut self, pending: &PendingPod) -> PodDiagnosis {
         let world = &self.world;
-        let shape = Rc::new(Shape::of(world, &pending.pod));
+        let shape = Rc::new(Shape::of_waiter(world, pending));
         if self.shapes.len() >= MOST_CACHED_SHAPES && !self.shapes.contains_key(&shape) {
             self.shapes.clear();
         }
@@ -95,7 +101,8 @@ impl<'c> Engine<'c> {
                 diagnoses: HashMap::default(),
             });
 
-        let past = (PodHistory::of(world, pending), karpenter::failures_on_pod(world, pending));
+        let past =
+            (PodHistory::of(world, pending), karpenter::failures_on_pod(world, pending), what_holds(world, pending));
         let history_expires = world.clock.take_next();
         let (shared, cause_expires) = diagnoses
             .entry(past)
@@ -106,8 +113,16 @@ impl<'c> Engine<'c> {
     }
 }
 
-fn diagnosis_of(world: &World, simulation: &Rc<Simulation>, (history, on_pod): &Past) -> Diagnosis {
-    let RootCause { cause, pool } = RootCause::find_with(world, simulation, history, on_pod);
+fn diagnosis_of(world: &World, simulation: &Rc<Simulation>, (history, on_pod, held): &Past) -> Diagnosis {
+    let RootCause { cause, pool } = match held {
+        Some(held) => {
+            behind_evictions(world, simulation, history, held).unwrap_or(RootCause { cause: held.clone(), pool: None })
+        }
+        None => RootCause::find_with(world, simulation, history, on_pod),
+    };
+    if cause.reason().is_before_scheduling() {
+        return before_scheduling(world, simulation, cause);
+    }
     let deeper =
         karpenter::behind_vanished_claims(&simulation.scene(world, pool), &simulation.fits, &cause, history, on_pod);
     let (cause, pool) = deeper.map_or((cause, pool), |(cause, pool)| (cause, Some(pool)));
@@ -121,8 +136,23 @@ fn diagnosis_of(world: &World, simulation: &Rc<Simulation>, (history, on_pod): &
         simulation: simulation.clone(),
         confidence: if is_doubted { Confidence::Suspected } else { cause.confidence() },
         changes: Changes::behind(&cause, at, simulation),
+        next: None,
         blind_spots,
         cause,
         pool,
+    }
+}
+
+fn before_scheduling(world: &World, simulation: &Rc<Simulation>, cause: Cause) -> Diagnosis {
+    let blind_spots = BlindSpot::before_scheduling(&simulation.scene(world, None), &cause);
+    let is_doubted = blind_spots.iter().any(|spot| spot.casts_doubt);
+    Diagnosis {
+        simulation: simulation.clone(),
+        confidence: if is_doubted { Confidence::Suspected } else { cause.confidence() },
+        changes: Changes::default(),
+        next: Next::after(world, simulation, &cause),
+        pool: None,
+        blind_spots,
+        cause,
     }
 }

@@ -7,15 +7,18 @@
 //!                       nearest first  the pod
 //! ```
 
+pub mod admission;
 mod agent;
 pub mod blind_spots;
 mod cause_key;
 pub mod causes;
 pub mod changes;
 mod clock;
+pub mod devices;
 mod diagnosis;
 mod events_alone;
 pub mod fixes;
+pub mod held;
 mod karpenter;
 pub mod packing;
 pub mod pod;

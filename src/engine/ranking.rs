@@ -139,7 +139,7 @@ impl Gap {
             NoNodePools => Self::Static,
             RequirementsConflict => Self::OtherValue,
             LabelNotDefined => Self::UndefinedLabel,
-            ResourceNotOffered => Self::ResourceNotOffered,
+            ResourceNotOffered | DeviceClaimUnsatisfiable => Self::ResourceNotOffered,
             PinnedToFixedPool => Self::NearlyNamed,
 
             AutoscalerSeesNoFit | QuotaExceeded | CapacityUnavailable | SkuNotAvailable | OfferingsUnavailable
@@ -153,6 +153,10 @@ impl Gap {
             | VolumeClaimUnbound
             | VolumeInUse
             | VolumeProvisioning
+            | NamespaceQuotaExceeded
+            | PodCreationRefused
+            | WaitingInQueue
+            | QueueCannotAdmit
             | Preempting => Self::Launch,
         }
     }

@@ -2,10 +2,12 @@
 
 use super::agent::Progress;
 use super::causes::Cause;
+use super::causes::devices::DeviceFault;
 use super::causes::launch::LaunchFailing;
 use super::causes::pod::PodFault;
 use super::causes::provisioner::{OnItsWay, Unexplained};
 use super::causes::reported::Reported;
+use super::devices::allocator::Standing;
 use super::pod::demand::Demand;
 use super::pod::history::PodHistory;
 use super::pod::scaling::Attempts;
@@ -54,7 +56,9 @@ impl RootCause {
     pub fn before_creation(world: &World, simulation: &Simulation) -> Option<Self> {
         let in_the_pod = simulation.demand.volumes.certain_fault().cloned().map(Cause::from);
         let history = PodHistory::default();
-        let anywhere = (in_the_pod.or(simulation.defect.clone()))
+        let in_the_claims =
+            DeviceFault::in_the_claims(world, &simulation.demand, &PodHistory::fresh()).map(Cause::from);
+        let anywhere = (in_the_pod.or(in_the_claims).or(simulation.defect.clone()))
             .or_else(|| in_lack_of_node_pools(world, simulation, &history))
             .or(simulation.fits.is_empty().then_some(Unexplained::NoPools.into()));
         anywhere.map(Self::anywhere).or_else(|| {
@@ -75,6 +79,7 @@ fn in_the_pod(world: &World, simulation: &Simulation, history: &PodHistory) -> O
     let held = (PodFault::gates(demand).map(Cause::from))
         .or_else(|| in_provisioning(world, simulation, history))
         .or_else(|| in_binding(world, demand, history))
+        .or_else(|| DeviceFault::in_the_claims(world, demand, history).map(Cause::from))
         .or_else(|| PodFault::before_scheduling(demand, history).map(Cause::from));
     if held.is_some() {
         return held;
@@ -88,12 +93,45 @@ fn in_the_pod(world: &World, simulation: &Simulation, history: &PodHistory) -> O
     if let Some(tied) = PodFault::of_daemon(demand) {
         return Some(tied.into());
     }
+    if let Some(fault) = in_the_devices(world, simulation, history) {
+        return Some(fault.into());
+    }
     match &history.scheduled {
         Some((reason, message)) if *reason == "SchedulerError" => {
             Some(Unexplained::SchedulerError(message.clone()).into())
         }
         _ => simulation.defect.clone(),
     }
+}
+
+/// No node has the devices, and no provisioner would add one that has.
+fn in_the_devices(world: &World, simulation: &Simulation, history: &PodHistory) -> Option<DeviceFault> {
+    let (at, devices) = (&simulation.scene(world, None), &simulation.demand.devices);
+    if devices.is_empty() || devices.is_blind {
+        return None;
+    }
+    let is_growing = |fit: &PoolFit| match fit.pool {
+        PoolId::Agent(position) if world.agent_pools[position].nodes.is_empty() => {
+            Progress::new(*at, position, fit, history).is_being_tried()
+        }
+        PoolId::Agent(position) => fit.blockers.is_empty() && world.agent_pools[position].is_autoscaled(),
+        // Karpenter launches for a plain resource as usual.
+        PoolId::Karpenter(_) => devices.claims.is_empty(),
+    };
+    if let Some(node) = simulation.fitting_node() {
+        let is_new = world.nodes[node]
+            .node
+            .ready_since()
+            .is_some_and(|ready| !world.clock.elapsed(ready, world.timing.silent_after));
+        return (history.scheduler_said(Filter::Devices) && !is_new).then_some(DeviceFault::Unexplained);
+    }
+    if let Some(pinned) = DeviceFault::pinned(at.demand) {
+        return Some(pinned);
+    }
+    let fault = DeviceFault::on_suitable_nodes(at).filter(|_| !simulation.fits.iter().any(is_growing))?;
+    // Where only nodes that shut the pod out have such devices, that is the thing to mend.
+    let is_elsewhere = || world.nodes.iter().any(|view| devices.are_on(world, view.node, Standing::Taken));
+    (fault.may_pass() || !(devices.claims.is_empty() || is_elsewhere())).then_some(fault)
 }
 
 /// While the scheduler waits for a volume it leaves `PodScheduled` stale or absent, so the claim has to tell.
@@ -115,23 +153,25 @@ fn in_binding(world: &World, demand: &Demand, history: &PodHistory) -> Option<Ca
     let node = history.nominated_node.as_ref()?;
     let has_victims = world.node(node).is_some_and(|view| view.load.pods.iter().any(|pod| pod.terminating));
     let spec = demand.spec();
-    let is_in_a_gang = spec.scheduling_group.is_some() || spec.workload_ref.is_some();
-    let can_wait = history.scheduled.is_none() || !spec.resource_claims.is_empty() || is_in_a_gang;
+    let can_wait = history.scheduled.is_none() || !spec.resource_claims.is_empty() || spec.gang().is_some();
     (can_wait && !has_victims).then(|| Unexplained::BindingWaits(node.clone()).into())
 }
 
 /// A node that passes every filter means that the scheduler is about to retry, or applies a rule that we lack.
 fn in_a_node_with_room(world: &World, simulation: &Simulation, history: &PodHistory) -> Option<Cause> {
     let node = world.nodes[simulation.fitting_node()?].node;
+    if let Some(gang) = simulation.demand.spec().gang() {
+        return Some(Unexplained::Gang(gang.clone()).into());
+    }
     if node.ready_since().is_some_and(|ready| !world.clock.elapsed(ready, world.timing.silent_after)) {
         return Some(OnItsWay::Joined(node.name().clone()).into());
     }
 
-    // Files may lack the pods that fill a node, and we do not model devices.
+    // Files may lack the pods that fill a node, or the objects that tell of devices.
     let may_be_blind = (world.cluster.from_files && history.scheduler_said(Filter::Resources))
         || (!world.cluster.sees_all(Kind::VolumeAttachment) && history.scheduler_said(Filter::AttachLimit))
         || matches!(world.cluster.sight_of(Kind::Pod), Sight::Unreadable(_))
-        || !simulation.demand.spec().resource_claims.is_empty();
+        || (simulation.demand.devices.is_blind && !simulation.demand.devices.is_empty());
     (!may_be_blind).then(|| Unexplained::NodeHasRoom(node.name().clone()).into())
 }
 

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 use strum::IntoEnumIterator;
 
+use super::devices::allocator::Standing;
 use super::pod::demand::Demand;
 use super::pod::topology::RuleKind;
 use super::pod::volumes::VolumeFault;
@@ -51,21 +52,27 @@ impl Faults {
 
 /// For each of `World::nodes`.
 pub fn faults_of_all(world: &World, demand: &Demand) -> Vec<Faults> {
-    run_filters(world.cluster, demand, &world.nodes, &world.node_labels)
+    run_filters(world, demand, &world.nodes, &world.node_labels)
 }
 
 /// For a node that need not be one of the world's.
 pub fn faults_of(world: &World, demand: &Demand, view: &NodeView) -> Faults {
     let nodes = std::slice::from_ref(view);
-    run_filters(world.cluster, demand, nodes, &NodeLabels::new(nodes))[0]
+    run_filters(world, demand, nodes, &NodeLabels::new(nodes))[0]
 }
 
-fn run_filters(cluster: &Cluster, demand: &Demand, nodes: &[NodeView], labels: &NodeLabels) -> Vec<Faults> {
-    let mut faults: Vec<Faults> = nodes.iter().map(|view| apart_from_labels(cluster, demand, view)).collect();
+fn run_filters(world: &World, demand: &Demand, nodes: &[NodeView], labels: &NodeLabels) -> Vec<Faults> {
+    let mut faults: Vec<Faults> = nodes.iter().map(|view| apart_from_labels(world.cluster, demand, view)).collect();
     let mut pass_only =
         |filter: Filter, passing: NodeSet| passing.zeroes().for_each(|node| faults[node].add(filter, true));
 
     pass_only(Filter::Selector, labels.selected_by(demand.spec()));
+    if !demand.devices.is_empty() {
+        pass_only(
+            Filter::Devices,
+            labels.select(|node| demand.devices.are_on(world, nodes[node].node, Standing::Free)),
+        );
+    }
     for need in &demand.volumes.needs {
         pass_only(Filter::VolumeTopology, need.nodes_in_reach(nodes, labels));
     }
@@ -88,7 +95,7 @@ fn apart_from_labels(cluster: &Cluster, demand: &Demand, view: &NodeView) -> Fau
     let (load, free) = as_met_by(demand, view);
     let held = || load.pods.iter().flat_map(|pod| &pod.ports);
     faults.add(Filter::HostPort, demand.ports.iter().any(|port| held().any(|other| other.clashes(port))));
-    faults.add(Filter::Resources, !demand.requests.fits(&free));
+    faults.add(Filter::Resources, !demand.devices.plain_requests(&demand.requests, view.node).fits(&free));
 
     let volumes = &demand.volumes;
     if let Some(fault) = volumes.certain_fault() {

@@ -21,6 +21,9 @@ fn could_overturn(kind: Kind, at: &Scene, history: &PodHistory, cause: &Cause) -
     if lies_in_the_pod {
         return kind == Kind::Node && reason == Reason::DaemonSetPodDoesNotFit;
     }
+    if matches!(cause, Cause::Devices(_)) {
+        return kind == Kind::Node;
+    }
 
     // A cluster has Karpenter or the autoscaler, never both.
     let has_autoscaler = world.cluster.autoscaler.is_some()
@@ -55,6 +58,8 @@ fn could_overturn(kind: Kind, at: &Scene, history: &PodHistory, cause: &Cause) -
         // The files hold pods, and a pod's volumes have a blind spot of their own.
         Kind::Pod | Kind::VolumeClaim | Kind::PersistentVolume | Kind::StorageClass => false,
         Kind::Namespace | Kind::Deployment | Kind::StatefulSet | Kind::Job | Kind::CronJob | Kind::Scaler => false,
+        // The optional kinds have blind spots of their own.
+        _ => false,
     }
 }
 

@@ -53,6 +53,11 @@ impl Advice {
         self
     }
 
+    pub fn minding(mut self, caution: &str) -> Self {
+        self.fix.caution = Some(caution.to_owned());
+        self
+    }
+
     pub fn ranked(self, rank: Rank) -> Self {
         Self { rank, ..self }
     }

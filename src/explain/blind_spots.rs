@@ -23,6 +23,9 @@ pub fn describe_unseen(unseen: &Unseen) -> String {
         ),
         Unseen::Unsaved(kind) => describe_unsaved(*kind),
         Unseen::RunningPods => "The files hold no running pods; save them with: kubectl get pods -A -o yaml".to_owned(),
+        Unseen::Gang(gang) => format!(
+            "The pod is in gang \"{gang}\" and was judged alone; Karpenter does the same, and may buy only part of a gang"
+        ),
         Unseen::CutOutput(command) => format!("Azure's data lacks fields; run without --query: {command}"),
         Unseen::VolumeKind(kind) => format!(
             "The pod has volumes, and the files hold no {}: kubectl get pvc,pv,storageclass -A -o yaml",
@@ -66,6 +69,7 @@ fn describe_unsaved(kind: Kind) -> String {
         Kind::ConfigMap => {
             ("the autoscaler's status".to_owned(), format!("-n kube-system configmap {AUTOSCALER_STATUS}"))
         }
+        Kind::QueueEntry => ("Kueue's Workloads".to_owned(), "workloads.kueue.x-k8s.io -A".to_owned()),
         _ if kind.is_namespaced() => (format!("{} objects", kind.name()), format!("{} -A", kind.plural())),
         _ => (format!("{} objects", kind.name()), kind.plural().to_owned()),
     };

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
+use super::admission::{describe_bar, describe_spent};
 use super::blind_spots::describe_unseen;
 use super::commands::{list_agent_pools, list_skus, list_usage};
 use super::families::summary_of;
@@ -12,7 +13,7 @@ use super::notes::tidy;
 use crate::api::{Confidence, Reason};
 use crate::cloud::{Price, PriceSource};
 use crate::engine::World;
-use crate::engine::packing::{Ceiling, MOST_REPLICAS, Outlook, Replicas, Uncounted, Wall};
+use crate::engine::packing::{Ceiling, Closed, MOST_REPLICAS, Outlook, Replicas, Uncounted, Wall};
 use crate::engine::scene::PoolId;
 use crate::engine::world::agent_pool::MOST_PER_POOL;
 use crate::name::Name;
@@ -87,7 +88,9 @@ impl Capacity {
             (false, true) => format!("With the other workloads, {}", counted(at_last, "replica")),
         };
         let word = |wall: &Wall| {
-            let mut summary = describe_wall(world, wall, &who);
+            // A quota's figures are for all that are wanted, whatever stops them later.
+            let all = format!("{} {wanted}", if is_shared { "With the other workloads, all" } else { "All" });
+            let mut summary = describe_wall(world, wall, if matches!(wall, Wall::Admission(_)) { &all } else { &who });
             tidy(&mut summary, 400);
             WordedWall { reason: wall.reason().to_string(), summary }
         };
@@ -162,8 +165,10 @@ fn pool_name(world: &World, pool: PoolId) -> String {
 }
 
 /// `who` are the replicas that the figures are for.
-fn describe_wall(world: &World, wall: &Wall, who: &str) -> String {
+pub(super) fn describe_wall(world: &World, wall: &Wall, who: &str) -> String {
     match wall {
+        Wall::Admission(Closed::Barred(bar)) => describe_bar(world.cluster, &Name::default(), bar, ""),
+        Wall::Admission(Closed::Quota { quota, needed }) => describe_spent(world.cluster, quota, needed, who),
         Wall::Ceiling { ceiling, needed, .. } => {
             let (state, need) = describe_ceiling(world, ceiling, needed.unwrap_or_default());
             if *needed > Some(ceiling.balance(world).1) { format!("{state}. {who} need {need}") } else { state }
@@ -232,6 +237,9 @@ fn describe_uncounted(world: &World, uncounted: &Uncounted) -> String {
             .to_owned(),
         Uncounted::Offer => {
             format!("Sizes are the built-in ones, and the region may sell others: {}", list_skus(world))
+        }
+        Uncounted::NamespaceQuota => {
+            "ResourceQuotas cannot be read; check: kubectl auth can-i list resourcequotas -A".to_owned()
         }
         Uncounted::Devices => "The pod claims devices through DRA, which were not counted".to_owned(),
         Uncounted::Cluster(unseen) => describe_unseen(unseen),

@@ -49,7 +49,7 @@ impl<'c> Explainer<'c> {
         self.engine.world()
     }
 
-    pub fn stuck_from(&self, pending: &PendingPod) -> Timestamp {
+    pub fn stuck_from(&self, pending: &PendingPod) -> Option<Timestamp> {
         self.engine.stuck_from(pending)
     }
 
@@ -78,7 +78,7 @@ impl<'c> Explainer<'c> {
 
     /// Adds the shared fixes, and those of the pod's own workload.
     pub fn add_fixes(&mut self, report: &mut PodReport, shared: &SharedFixes) {
-        let Some(pending) = self.engine.world().cluster.pending.get(&report.pod) else { return };
+        let Some(pending) = self.engine.world().cluster.waiter(&report.pod) else { return };
         let owner = pending.pod.metadata.owner_key();
         let own = self.own_fixes.entry((owner, report.explanation.cause.clone())).or_insert_with(|| {
             let crowd = Crowd::of_workload(self.engine.world(), pending);
@@ -87,12 +87,12 @@ impl<'c> Explainer<'c> {
         report.explanation = Arc::new(report.explanation.with_fixes(own.iter().chain(&*shared.0), report.since));
     }
 
-    /// The wanted ones of the stuck pods' reports, in order of namespace and name. The others count towards fixes.
+    /// The wanted ones of the reports, pods' before workloads', by namespace and name. The others count towards fixes.
     pub fn diagnose_all(&mut self, wanted: impl Fn(&PendingPod) -> bool) -> Vec<PodReport> {
         let (cluster, now, mut reports) = (self.world().cluster, self.world().clock.now(), Vec::new());
         self.crowds.clear();
-        for pending in cluster.pending.values().map(Box::as_ref) {
-            if self.stuck_from(pending) <= now {
+        for pending in cluster.pending.values().chain(cluster.absent.stand_ins.values()).map(Box::as_ref) {
+            if self.stuck_from(pending).is_some_and(|from| from <= now) {
                 let report = self.diagnose(pending);
                 self.crowds.entry(report.key()).or_default().push(pending);
                 reports.extend(wanted(pending).then_some(report));

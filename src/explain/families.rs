@@ -12,6 +12,9 @@ pub fn summary_of(cause: &Cause, at: &Scene) -> String {
 
 pub(super) fn wording_of(cause: &Cause) -> &dyn Wording {
     match cause {
+        Cause::Barred(family) => &**family,
+        Cause::Queued(family) => family,
+        Cause::Devices(family) => family,
         Cause::Pod(family) => family,
         Cause::Refused(family) => family,
         Cause::PreferenceMisleads(family) => family,

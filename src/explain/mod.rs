@@ -1,5 +1,6 @@
 //! Puts the engine's diagnoses into words: a file for each family of causes, with its wording and advice.
 
+mod admission;
 mod advice;
 mod agent_pool;
 mod blind_spots;
@@ -8,6 +9,7 @@ mod changes;
 mod cloud_errors;
 mod commands;
 mod device_plugin;
+mod devices;
 mod explainer;
 mod families;
 mod fixes;
@@ -16,6 +18,7 @@ mod labels;
 mod launch;
 mod limits;
 mod names;
+mod next;
 mod node;
 mod notes;
 mod overlay;
@@ -24,6 +27,7 @@ mod pod_level;
 mod pool;
 mod provisioner;
 mod provisioning;
+mod queue;
 mod reboot;
 mod report;
 mod reported;
@@ -38,6 +42,7 @@ mod undoing;
 mod zone_down;
 mod zones;
 
+pub use admission::{describe_bar, describe_spent};
 pub use capacity::{Capacity, Nodes};
 pub use explainer::{Explainer, SharedFixes};
 pub use families::summary_of;

@@ -22,6 +22,9 @@ impl Wording for PodFault {
             Self::AwaitsResourceClaims => {
                 "kube-scheduler has not judged the pod; it waits until all its ResourceClaims exist".to_owned()
             }
+            Self::AwaitsGang(gang) => format!(
+                "The pod is in gang \"{gang}\", which kube-scheduler judges only once the group exists and has its minCount of pods"
+            ),
             Self::NotJudged => "kube-scheduler has not judged the pod".to_owned(),
             Self::Preempting(node) => format!("The pod waits for preempted pods to leave node {node}"),
             Self::DaemonDoesNotFit(None) => "The DaemonSet's pod does not fit its node".to_owned(),
@@ -52,6 +55,9 @@ impl Wording for PodFault {
             Self::AwaitsResourceClaims => {
                 let list = kubectl_beside(at, &["get", "resourceclaims,resourceclaimtemplates"]);
                 notes.advise_with("Create the missing ResourceClaim or template", list);
+            }
+            Self::AwaitsGang(_) => {
+                notes.advise("Check that the group's object exists, and that nothing refuses its other pods")
             }
             Self::NotJudged => {
                 let lease = "kubectl -n kube-system get lease kube-scheduler -o yaml";

@@ -199,6 +199,9 @@ impl Wording for Unexplained {
     fn summary(&self, at: &Scene) -> String {
         match self {
             Self::SchedulerError(message) => format!("The scheduler failed on the pod: {}", &**message),
+            Self::Gang(gang) => format!(
+                "The pod is in gang \"{gang}\", whose pods are placed together or not at all; provdiag does not judge a gang as a whole"
+            ),
             Self::NodeHasRoom(node) => format!(
                 "Node {node} passes every check that provdiag knows; the scheduler has not retried, or applies \
                  another rule"
@@ -231,6 +234,8 @@ impl Wording for Unexplained {
                 "Look at the pod's ResourceClaims, and at the other pods of its group",
                 kubectl_beside(at, &["get", "resourceclaims,pods"]),
             ),
+            Self::Gang(_) => notes
+                .advise("Read the diagnoses of the gang's other pods, and check that its minCount of pods fit at once"),
             Self::NodeHasRoom(_) => notes.advise(
                 "The scheduler retries within five minutes. If the pod still waits then, read its message in the \
                  evidence",

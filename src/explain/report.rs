@@ -14,7 +14,7 @@ use crate::cluster::{Alteration, Cluster, PendingPod, WorkloadId};
 use crate::engine::CauseKey;
 use crate::messages::scheduler;
 use crate::name::{Message, Name};
-use crate::objects::Key;
+use crate::objects::{Key, Owner};
 
 /// With its incident's name and the API server's managed fields, the stored object stays under 8 KiB.
 const MOST_BYTES: usize = 7200;
@@ -34,6 +34,8 @@ pub struct PodReport {
     pub uid: Name,
     pub workload: WorkloadId,
     pub since: Timestamp,
+    /// Where it is about a workload that lacks pods: that workload, and how many.
+    pub missing: Option<Box<(Owner, usize)>>,
     pub explanation: Arc<Explanation>,
     /// When the answer may change although nothing else does.
     pub expires: Option<Timestamp>,
@@ -68,6 +70,11 @@ impl PodReport {
             uid: meta.uid.clone(),
             workload,
             since: pending.since(),
+            missing: pending
+                .absence
+                .as_ref()
+                .zip(meta.owner())
+                .map(|(own, owner)| Box::new((owner.clone(), own.missing))),
             explanation,
             expires,
             remarks: notes.chain(scheduled).collect(),
@@ -79,6 +86,10 @@ impl PodReport {
         use std::hash::Hash;
         (&self.uid, &self.workload, self.since).hash(hasher);
         self.remarks.iter().for_each(|(remark, _)| (remark.source, &*remark.text).hash(hasher));
+    }
+
+    pub fn pods(&self) -> usize {
+        self.missing.as_ref().map_or(1, |missing| missing.1)
     }
 
     pub fn changes(&self) -> impl Iterator<Item = &Alteration> {
@@ -113,20 +124,16 @@ impl PodReport {
             ));
         }
         let (name, uid) = (self.pod.name.to_string(), self.uid.to_string());
+        let (api_version, kind, owner, pod_ref) = match self.missing.as_deref() {
+            Some((owner, _)) => (&*owner.api_version, &*owner.kind, &owner.name, PodRef::default()),
+            None => ("v1", "Pod", &self.pod.name, PodRef { name: name.clone(), uid: uid.clone() }),
+        };
         let workload = WorkloadRef { kind: self.workload.kind.to_string(), name: self.workload.name.to_string() };
-        let mut resource = ProvisioningDiagnosis::new(
-            &name,
-            DiagnosisSpec { pod_ref: PodRef { name: name.clone(), uid: uid.clone() }, workload },
-        );
+        let mut resource = ProvisioningDiagnosis::new(&name, DiagnosisSpec { pod_ref, workload });
         resource.metadata.namespace = Some(self.pod.namespace.to_string());
         resource.metadata.labels = Some([("velero.io/exclude-from-backup".to_owned(), "true".to_owned())].into());
-        let owner = OwnerReference {
-            api_version: "v1".to_owned(),
-            kind: "Pod".to_owned(),
-            name,
-            uid,
-            ..OwnerReference::default()
-        };
+        let (api_version, kind, name) = (api_version.to_owned(), kind.to_owned(), owner.to_string());
+        let owner = OwnerReference { api_version, kind, name, uid, ..OwnerReference::default() };
         resource.metadata.owner_references = (!self.uid.is_empty()).then(|| vec![owner]);
         let room = MOST_BYTES.saturating_sub(json_length(&resource));
         while json_length(&status) > room && shed(&mut status) {}

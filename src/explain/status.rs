@@ -8,11 +8,14 @@ use strum::IntoEnumIterator;
 use super::advice::{Advice, Offer, in_order};
 use super::blind_spots::describe_unseen;
 use super::commands::LONGEST_COMMAND;
+use super::devices::note_devices;
 use super::families::{summary_of, wording_of};
 use super::fixes::offers;
 use super::names::{capitalized, the_pool, zone_name};
+use super::next::{note_next, summary_with};
 use super::notes::{Notes, tidy};
 use super::overlay::reliance_on_overlay;
+use super::queue::{note_evictions, note_flavor};
 use super::storage::whereabouts;
 use super::tally::describe_tally;
 use super::undoing::{advice_on_change, advise_on_surge};
@@ -58,7 +61,8 @@ struct Behind {
 impl Explanation {
     pub fn of(world: &World, diagnosis: &Diagnosis) -> Self {
         let (at, simulation, cause) = (&diagnosis.scene(world), &*diagnosis.simulation, &diagnosis.cause);
-        let (reason, summary) = (cause.reason(), summary_of(cause, at));
+        let (reason, own) = (cause.reason(), summary_of(cause, at));
+        let summary = diagnosis.next.iter().fold(own.clone(), |own, next| summary_with(next, cause, own, at));
         let fit = diagnosis.pool.and_then(|pool| simulation.fit(pool));
         let behind = blockers_behind(at, cause, fit);
 
@@ -68,8 +72,14 @@ impl Explanation {
             let believed = fit.filter(|fit| fit.admits() || reason != Reason::NodeOnItsWay);
             lead_up(at, simulation, believed, &mut notes);
         }
-        notes.step(summary.clone());
+        note_evictions(at, &mut notes);
+        if !reason.is_before_scheduling() && !matches!(cause, Cause::Devices(_)) {
+            note_devices(at, &mut notes);
+        }
+        notes.step(own);
         wording_of(cause).explain(at, &mut notes);
+        diagnosis.next.iter().for_each(|next| note_next(next, cause, at, &mut notes));
+        note_flavor(cause, at, &mut notes);
         advise_on_surge(cause, at, &mut notes);
         for Advice { fix, .. } in &mut notes.advice {
             tidy(&mut fix.summary, 300);
@@ -206,7 +216,7 @@ fn conditions(cause: &Cause, summary: &str, behind: &[Behind]) -> Vec<StatusCond
         last_transition_time: None,
     };
     let (reason, stopped_at) = (cause.reason(), cause.stage());
-    let is_in_progress = reason.state() == State::Waiting && reason != Reason::SchedulingGated;
+    let is_in_progress = reason.state() == State::Waiting && !reason.is_before_scheduling();
     let overall = match reason {
         _ if is_in_progress => "True",
         Reason::Unknown => "Unknown",
@@ -263,11 +273,16 @@ fn word_blockers(at: &Scene, fit: &PoolFit) -> Vec<Blocker> {
 }
 
 fn word_nodes(at: &Scene, group: &[(&NodeView, Faults)]) -> NodesVerdict {
+    let fitting = group.iter().filter(|(_, faults)| *faults == Faults::NONE).count() as u32;
+    let is_unjudged = fitting > 0 && at.demand.spec().gang().is_some();
+    let of_gang = is_unjudged.then(|| format!("{fitting} not judged, as a gang is placed whole"));
+    let parts =
+        [describe_tally(&Tally::of(at.demand, group))].into_iter().filter(|tally| !tally.is_empty()).chain(of_gang);
     NodesVerdict {
         pool: group[0].0.pool.to_owned(),
         zone: group[0].0.zone.to_owned(),
         count: group.len() as u32,
-        fitting: group.iter().filter(|(_, faults)| *faults == Faults::NONE).count() as u32,
-        message: describe_tally(&Tally::of(at.demand, group)),
+        fitting: if is_unjudged { 0 } else { fitting },
+        message: parts.collect::<Vec<_>>().join("; "),
     }
 }

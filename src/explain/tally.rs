@@ -35,6 +35,7 @@ fn phrase(rejection: &Rejection) -> String {
         Filter::VolumeTopology => "out of the volume's reach",
         Filter::VolumeUnbound => "waiting for the volume claim",
         Filter::Spread => "ruled out by topology spread",
+        Filter::Devices => "without the devices that the pod claims",
         Filter::PodAffinity => "ruled out by pod affinity",
         Filter::PodAntiAffinity => "ruled out by pod anti-affinity",
     }

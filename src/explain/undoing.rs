@@ -5,7 +5,7 @@ use super::changes::path_of;
 use super::commands::{kubectl, kubectl_patch};
 use super::notes::Notes;
 use crate::api::Fix;
-use crate::cluster::{Alteration, ObjectId, Value};
+use crate::cluster::{Alteration, ObjectId, Value, WorkloadId};
 use crate::engine::Cause;
 use crate::engine::causes::rollout::held_by_surge;
 use crate::engine::scene::Scene;
@@ -36,14 +36,17 @@ pub fn advice_on_change(change: &Alteration) -> Option<Advice> {
 pub fn advise_on_surge(cause: &Cause, at: &Scene, notes: &mut Notes) {
     let (workload, Some(replicas)) = (&at.demand.shape.workload, held_by_surge(cause, at)) else { return };
     notes.step("All the Deployment's replicas run. Only its rollout's extra pod has no room, until an old one goes");
+    notes.offer(without_surge(workload, replicas, Rank::Repair));
+}
+
+/// `rank` is for a Deployment that has a replica to spare.
+pub fn without_surge(workload: &WorkloadId, replicas: usize, rank: Rank) -> Advice {
     let strategy = r#"{"spec":{"strategy":{"rollingUpdate":{"maxSurge":0,"maxUnavailable":1}}}}"#;
     let patch = kubectl_patch(Kind::Deployment, &Key::new(&workload.namespace, &workload.name), "merge", strategy);
-    let mut advice =
-        Advice::new("Let the rollout stop an old pod first: set maxSurge to 0 and maxUnavailable to 1").with(patch);
     let (rank, caution) = match replicas {
         1 => (Rank::Weaken, "It has one replica, so it is down until the new one is ready."),
-        _ => (Rank::Repair, "It has one replica fewer during each rollout."),
+        _ => (rank, "It has one replica fewer during each rollout."),
     };
-    advice.fix.caution = Some(caution.to_owned());
-    notes.offer(advice.ranked(rank));
+    let advice = Advice::new("Let the rollout stop an old pod first: set maxSurge to 0 and maxUnavailable to 1");
+    advice.with(patch).minding(caution).ranked(rank)
 }

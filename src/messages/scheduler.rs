@@ -19,6 +19,7 @@ pub enum Filter {
     Spread,
     PodAffinity,
     PodAntiAffinity,
+    Devices,
 }
 
 /// One entry of the message. `filter` is `None` for a rule that we do not model.
@@ -40,8 +41,13 @@ pub fn rejections(message: &str) -> impl Iterator<Item = Rejection<'_>> {
     entries.map(|text| Rejection { filter: filter_of(text), text })
 }
 
+/// The DeviceClass that the scheduler could not find.
+pub fn missing_device_class(message: &str) -> Option<&str> {
+    Some(pattern!(r"request \S+: device class (\S+) does not exist").captures(message)?.get(1)?.as_str())
+}
+
 pub(super) fn filter_of(text: &str) -> Option<Filter> {
-    const MARKERS: [(&str, Filter); 19] = [
+    const MARKERS: [(&str, Filter); 22] = [
         ("untolerated taint", Filter::Taint),
         ("were unschedulable", Filter::Cordoned),
         ("Pod's node affinity", Filter::Selector),
@@ -61,6 +67,9 @@ pub(super) fn filter_of(text: &str) -> Option<Filter> {
         ("topology spread", Filter::Spread),
         ("pod affinity rules", Filter::PodAffinity),
         ("anti-affinity rules", Filter::PodAntiAffinity),
+        ("cannot allocate all claims", Filter::Devices),
+        ("resourceclaim ", Filter::Devices),
+        ("allocate devices", Filter::Devices),
     ];
     MARKERS.iter().find(|(marker, _)| text.contains(marker)).map(|(_, filter)| *filter)
 }

@@ -3,12 +3,15 @@
 use kube::core::{ApiResource, GroupVersionKind};
 use serde::{Deserialize, Deserializer, Serialize};
 
+use super::admission::{LimitRange, PriorityClass, ResourceQuota, RuntimeClass, ServiceAccount};
 use super::config_map::ConfigMap;
+use super::devices::{DeviceClaim, DeviceClaimTemplate, DeviceClass, DeviceSlice};
 use super::event::Event;
 use super::karpenter::{NodeClaim, NodeClass, NodeOverlay, NodePool};
 use super::meta::{Meta, Namespace};
 use super::node::Node;
 use super::pod::Pod;
+use super::queue::{AdmissionCheck, ClusterQueue, LocalQueue, ProvisioningRequest, QueueEntry, ResourceFlavor};
 use super::scaler::Scaler;
 use super::storage::{CsiNode, PersistentVolume, StorageClass, VolumeAttachment, VolumeClaim};
 use super::workload::Workload;
@@ -80,6 +83,21 @@ kinds! {
     NodeClaim(NodeClaim) = "karpenter.sh/v1" "NodeClaim" "nodeclaims",
     NodeOverlay(NodeOverlay) = "karpenter.sh/v1alpha1" "NodeOverlay" "nodeoverlays",
     NodeClass(NodeClass) = "karpenter.azure.com/v1beta1" "AKSNodeClass" "aksnodeclasses",
+    ResourceQuota(ResourceQuota) = "v1" "ResourceQuota" "resourcequotas",
+    LimitRange(LimitRange) = "v1" "LimitRange" "limitranges",
+    ServiceAccount(ServiceAccount) = "v1" "ServiceAccount" "serviceaccounts",
+    PriorityClass(PriorityClass) = "scheduling.k8s.io/v1" "PriorityClass" "priorityclasses",
+    RuntimeClass(RuntimeClass) = "node.k8s.io/v1" "RuntimeClass" "runtimeclasses",
+    DeviceClaim(DeviceClaim) = "resource.k8s.io/v1" "ResourceClaim" "resourceclaims",
+    DeviceClaimTemplate(DeviceClaimTemplate) = "resource.k8s.io/v1" "ResourceClaimTemplate" "resourceclaimtemplates",
+    DeviceClass(DeviceClass) = "resource.k8s.io/v1" "DeviceClass" "deviceclasses",
+    DeviceSlice(DeviceSlice) = "resource.k8s.io/v1" "ResourceSlice" "resourceslices",
+    QueueEntry(QueueEntry) = "kueue.x-k8s.io/v1beta2" "Workload" "workloads",
+    LocalQueue(LocalQueue) = "kueue.x-k8s.io/v1beta2" "LocalQueue" "localqueues",
+    ClusterQueue(ClusterQueue) = "kueue.x-k8s.io/v1beta2" "ClusterQueue" "clusterqueues",
+    ResourceFlavor(ResourceFlavor) = "kueue.x-k8s.io/v1beta2" "ResourceFlavor" "resourceflavors",
+    AdmissionCheck(AdmissionCheck) = "kueue.x-k8s.io/v1beta2" "AdmissionCheck" "admissionchecks",
+    ProvisioningRequest(ProvisioningRequest) = "autoscaling.x-k8s.io/v1" "ProvisioningRequest" "provisioningrequests",
 }
 
 fn group_of(api_version: &str) -> &str {
@@ -96,10 +114,11 @@ impl Kind {
     /// The kind that was meant, if kubectl would refuse this pair for a slip. Other projects' kinds are no slips.
     pub fn meant_by(api_version: &str, name: &str) -> Option<Self> {
         let group = group_of(api_version);
+        let required = || Self::ALL.iter().copied().filter(|kind| !kind.is_optional());
         let is_its_group = |kind: &Self| {
             // A custom resource's group has a dot.
             !group.contains('.')
-                || Self::ALL.iter().any(|known| known.group().eq_ignore_ascii_case(group))
+                || required().any(|known| known.group().eq_ignore_ascii_case(group))
                 || near_miss(group, [kind.group()]).is_some()
                 || (kind.is_karpenters() && group.starts_with("karpenter."))
         };
@@ -109,7 +128,7 @@ impl Kind {
                 || is_shortened
                 || near_miss(name, [kind.name(), kind.plural()]).is_some()
         };
-        let kind = Self::ALL.iter().copied().find(|kind| is_its_name(kind) && is_its_group(kind))?;
+        let kind = required().find(|kind| is_its_name(kind) && is_its_group(kind))?;
         (kind.name() != name || !kind.is_served_as(api_version)).then_some(kind)
     }
 
@@ -135,8 +154,16 @@ impl Kind {
         matches!(self.group(), "apps" | "batch")
     }
 
+    /// A cluster may lack it or keep it from us, and that is no fault.
+    pub fn is_optional(self) -> bool {
+        self >= Self::ResourceQuota
+    }
+
     pub fn is_namespaced(self) -> bool {
         self.is_workload()
+            || matches!(self, Kind::ResourceQuota | Kind::LimitRange | Kind::ServiceAccount)
+            || matches!(self, Kind::DeviceClaim | Kind::DeviceClaimTemplate)
+            || matches!(self, Kind::QueueEntry | Kind::LocalQueue | Kind::ProvisioningRequest)
             || matches!(self, Kind::Pod | Kind::Event | Kind::ConfigMap | Kind::VolumeClaim | Kind::Scaler)
     }
 

@@ -3,16 +3,20 @@
 //! Watches and files both read into these types, and `snapshot` writes them, so a field that is not declared here
 //! (an environment value, an argument, most annotations) never enters the program.
 
+mod admission;
 mod bounds;
 mod config_map;
+mod devices;
 mod event;
 mod karpenter;
 mod kind;
+mod lacking;
 mod limits;
 mod meta;
 mod node;
 mod pod;
 mod pod_spec;
+mod queue;
 mod requests;
 mod revision;
 mod scaler;
@@ -20,7 +24,9 @@ mod stamp;
 mod storage;
 mod workload;
 
+pub use admission::*;
 pub use config_map::*;
+pub use devices::*;
 pub use event::*;
 pub use karpenter::*;
 pub use kind::*;
@@ -28,6 +34,7 @@ pub use meta::*;
 pub use node::*;
 pub use pod::*;
 pub use pod_spec::*;
+pub use queue::*;
 pub use requests::*;
 pub use revision::*;
 pub use scaler::*;

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::meta::{Condition, Conditions, Meta};
 use crate::name::Name;
-use crate::scheduling::{ResourceList, Taint, keys};
+use crate::scheduling::{NodeSelector, ResourceList, Taint, keys};
 use crate::slim::slim;
 
 slim! {
@@ -31,6 +31,10 @@ slim! {
 impl Node {
     pub fn name(&self) -> &Name {
         &self.metadata.name
+    }
+
+    pub fn is_in(&self, selector: &NodeSelector) -> bool {
+        selector.node_selector_terms.iter().any(|term| term.matches(self.name(), &self.metadata.labels))
     }
 
     pub fn ready_since(&self) -> Option<Timestamp> {

@@ -2,6 +2,7 @@
 
 use internment::ArcIntern;
 
+use super::devices::PodDeviceClaim;
 use super::meta::{Condition, Conditions, Meta};
 use super::pod_spec::{Container, PodSpec};
 use crate::name::Name;
@@ -20,6 +21,7 @@ slim! {
         pub phase: Name,
         pub conditions: Vec<Condition>,
         pub nominated_node_name: Name,
+        pub resource_claim_statuses: Vec<PodDeviceClaim>,
         pub container_statuses: Vec<ContainerStatus>,
         pub init_container_statuses: Vec<ContainerStatus>,
         pub resources: Option<Granted>,

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::devices::PodDeviceClaim;
 use super::meta::Named;
 use super::storage::VolumeClaim;
 use crate::name::Name;
@@ -15,6 +16,10 @@ slim! {
         pub node_name: Name,
         pub scheduler_name: Name,
         pub priority: i64,
+        pub priority_class_name: Name,
+        pub runtime_class_name: Name,
+        pub service_account_name: Name,
+        pub active_deadline_seconds: Option<i64>,
         pub host_network: bool,
         pub node_selector: Labels,
         pub affinity: Affinity,
@@ -26,13 +31,17 @@ slim! {
         pub resources: ResourceNeeds,
         pub volumes: Vec<Volume>,
         pub scheduling_gates: Vec<Named>,
-        pub resource_claims: Vec<Named>,
-        /// A gang, from Kubernetes 1.36 and in 1.35. Only that there is one is kept.
-        pub scheduling_group: Option<Named>,
+        pub resource_claims: Vec<PodDeviceClaim>,
+        /// A gang, from Kubernetes 1.36 and in 1.35.
+        pub scheduling_group: Option<SchedulingGroup>,
         pub workload_ref: Option<Named>,
         /// Set where a list was cut as it was read, and kept in snapshots.
         #[serde(rename = "provdiag.dev/truncated")]
         pub truncated: bool,
+    }
+
+    pub struct SchedulingGroup {
+        pub pod_group_name: Name,
     }
 
     pub struct Container {
@@ -152,6 +161,16 @@ impl Container {
 }
 
 impl PodSpec {
+    /// The name of the group whose pods are scheduled together or not at all.
+    pub fn gang(&self) -> Option<&Name> {
+        let of_workload = self.workload_ref.as_ref().map(|workload| &workload.name);
+        self.scheduling_group.as_ref().map(|group| &group.pod_group_name).or(of_workload)
+    }
+
+    pub fn all_containers(&self) -> impl Iterator<Item = &Container> {
+        self.containers.iter().chain(&self.init_containers)
+    }
+
     pub fn required_terms(&self) -> &[NodeSelectorTerm] {
         &self.affinity.node_affinity.required.node_selector_terms
     }

@@ -54,6 +54,21 @@ impl PodSpec {
         running
     }
 
+    /// The limits, added up in the same way. Overhead counts only for a resource that has a limit.
+    pub fn limits(&self) -> Resources {
+        let mut spec = self.clone();
+        let all = spec.containers.iter_mut().chain(&mut spec.init_containers).map(|container| &mut container.resources);
+        all.chain([&mut spec.resources]).for_each(|needs| needs.requests.clone_from(&needs.limits));
+        let overhead = std::mem::take(&mut spec.overhead);
+        let mut limits = spec.requests();
+        for (resource, amount) in overhead {
+            if limits.get(&resource) > Quantity::ZERO {
+                limits.set(&resource, limits.get(&resource) + amount);
+            }
+        }
+        limits
+    }
+
     /// They replace the containers' sum. The API server makes a limit the request where nothing else asks for the
     /// resource, but only on pods, not on their templates.
     pub fn pod_level_requests(&self) -> ResourceList {

@@ -6,6 +6,7 @@ use super::karpenter::TemplateMeta;
 use super::meta::{Condition, Conditions, Meta};
 use super::pod_spec::PodSpec;
 use super::storage::VolumeClaim;
+use crate::name::Name;
 use crate::scheduling::{LabelSelector, Labels};
 use crate::slim::slim;
 
@@ -20,16 +21,45 @@ slim! {
     pub struct WorkloadStatus {
         pub completion_time: Option<jiff::Timestamp>,
         pub conditions: Vec<Condition>,
+        pub start_time: Option<jiff::Timestamp>,
+        pub last_schedule_time: Option<jiff::Timestamp>,
+        pub observed_generation: u32,
+        pub replicas: u32,
+        pub ready_replicas: u32,
+        pub updated_replicas: u32,
+        pub desired_number_scheduled: u32,
+        pub current_number_scheduled: u32,
+        pub updated_number_scheduled: u32,
+        #[serde(deserialize_with = "count")]
+        pub active: u32,
+        pub terminating: u32,
+        pub succeeded: u32,
     }
 
     pub struct WorkloadSpec {
         pub suspend: bool,
+        pub paused: bool,
         pub replicas: Option<u32>,
         pub parallelism: Option<u32>,
+        pub completions: Option<u32>,
+        pub pod_management_policy: Name,
+        pub strategy: Strategy,
         pub selector: Option<Box<LabelSelector>>,
         pub template: PodTemplate,
         pub job_template: Option<Box<JobTemplate>>,
         pub volume_claim_templates: Vec<VolumeClaim>,
+    }
+
+    pub struct Strategy {
+        #[serde(rename = "type")]
+        pub kind: Name,
+        pub rolling_update: RollingUpdate,
+    }
+
+    /// Each is a number of pods or a percentage.
+    pub struct RollingUpdate {
+        pub max_surge: Name,
+        pub max_unavailable: Name,
     }
 
     pub struct JobTemplate {
@@ -41,6 +71,12 @@ slim! {
         #[serde(deserialize_with = "super::bounds::pod_spec")]
         pub spec: ArcIntern<PodSpec>,
     }
+}
+
+/// A Job counts its active pods, and a CronJob lists its active Jobs.
+fn count<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {
+    let active: serde_json::Value = serde::Deserialize::deserialize(deserializer)?;
+    Ok(active.as_u64().and_then(|count| count.try_into().ok()).unwrap_or_default())
 }
 
 impl Workload {
@@ -69,6 +105,18 @@ impl WorkloadSpec {
             Some(selector) => !selector.is_empty() && selector.matches(labels),
             None => !of_template.is_empty() && of_template.iter().all(|(key, value)| labels.get(key) == Some(value)),
         }
+    }
+
+    /// How many pods a Deployment's rollout may add, and how many it may take away first.
+    pub fn rollout_room(&self) -> (u32, u32) {
+        let (wanted, RollingUpdate { max_surge, max_unavailable }) =
+            (self.wanted_pods(), &self.strategy.rolling_update);
+        let pods = |written: &Name, rounding: u32| {
+            let written = written.non_empty().map_or("25%", Name::as_str);
+            let number: u32 = written.trim_end_matches('%').parse().unwrap_or_default();
+            if written.ends_with('%') { number.saturating_mul(wanted).saturating_add(rounding) / 100 } else { number }
+        };
+        if self.strategy.kind == "Recreate" { (0, wanted) } else { (pods(max_surge, 99), pods(max_unavailable, 0)) }
     }
 
     pub fn wanted_pods(&self) -> u32 {

@@ -9,6 +9,7 @@ pub const HOSTNAME: &str = "kubernetes.io/hostname";
 pub const ARCH: &str = "kubernetes.io/arch";
 pub const OS: &str = "kubernetes.io/os";
 pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
+pub const QUEUE: &str = "kueue.x-k8s.io/queue-name";
 pub const NODE_POOL: &str = "karpenter.sh/nodepool";
 pub const CAPACITY_TYPE: &str = "karpenter.sh/capacity-type";
 pub const SKU_NAME: &str = "karpenter.azure.com/sku-name";
@@ -83,7 +84,8 @@ pub fn is_well_known(key: &str) -> bool {
 }
 
 /// The labels that say what deploys an object.
-pub const OF_MANAGERS: [&str; 7] = [
+pub const OF_MANAGERS: [&str; 8] = [
+    QUEUE,
     "app.kubernetes.io/instance",
     "app.kubernetes.io/managed-by",
     "argocd.argoproj.io/instance",

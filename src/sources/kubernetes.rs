@@ -44,20 +44,19 @@ impl Source {
         }
     }
 
+    pub fn is_optional(self) -> bool {
+        self.kind().is_some_and(Kind::is_optional)
+    }
+
     /// Has the API server leave out what we would drop anyway.
     pub fn field_selector(self) -> String {
         match self {
             Self::Kind(Kind::Pod) => "status.phase!=Succeeded,status.phase!=Failed".to_owned(),
             Self::Kind(Kind::Event) => {
-                let chatty = [
-                    "kubelet",
-                    "default-scheduler",
-                    "replicaset-controller",
-                    "deployment-controller",
-                    "job-controller",
-                    "provdiag",
-                ];
-                chatty.map(|component| format!("source!={component}")).join(",")
+                let chatty = ["kubelet", "default-scheduler", "deployment-controller", "provdiag"];
+                let routine = ["SuccessfulCreate", "SuccessfulDelete", "Completed", "SawCompletedJob"];
+                let sources = chatty.map(|component| format!("source!={component}"));
+                [sources, routine.map(|reason| format!("reason!={reason}"))].concat().join(",")
             }
             Self::Kind(Kind::ConfigMap) | Self::Memory => format!("metadata.name={}", self.name()),
             _ => String::new(),

@@ -39,6 +39,7 @@ pub async fn read(
             Err(error) => {
                 let sentence = format!("cannot list {}: {}", source.name(), describe(&error));
                 let is_vital = matches!(kind, Kind::Pod | Kind::Node);
+                let is_missed = kind != Kind::Scaler && !kind.is_optional();
                 let own = match need {
                     Need::PodsOf(own) if is_refusal(&error) && (kind != Kind::Pod || own.is_some()) => own,
                     _ if is_vital => return Err(ListError::of(&error, sentence)),
@@ -47,7 +48,7 @@ pub async fn read(
                 let sight = sight_after(&error);
                 if is_vital {
                     reading.receipt.refusal.get_or_insert(sentence);
-                } else if reading.receipt.refusal.is_none() && sight != Sight::NotInstalled && kind != Kind::Scaler {
+                } else if reading.receipt.refusal.is_none() && sight != Sight::NotInstalled && is_missed {
                     reading.receipt.problems.push(sentence);
                 }
                 match own.filter(|_| kind.is_namespaced() && kind != Kind::ConfigMap) {
@@ -95,13 +96,15 @@ impl Reading<'_> {
         Ok(sight)
     }
 
-    /// Returns a sight only for claims, the one kind of which other namespaces' have no bearing on a pod.
+    /// Returns a sight only for the kinds of which other namespaces' have no bearing on a pod.
     async fn list_own(&mut self, feed: Feed, kind: Kind) -> Result<Option<Sight>, ListError> {
         match self.list(feed, kind).await {
             Err(error) if kind == Kind::Pod => {
                 Err(ListError::of(&error, format!("cannot list pods: {}", describe(&error))))
             }
-            listed => Ok(listed.ok().filter(|_| kind == Kind::VolumeClaim)),
+            listed => Ok(listed
+                .ok()
+                .filter(|_| kind == Kind::VolumeClaim || (kind.is_optional() && kind != Kind::DeviceClaim))),
         }
     }
 }

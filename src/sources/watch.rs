@@ -17,6 +17,8 @@ use crate::cluster::Sight;
 /// just when the API server is struggling.
 const PATIENCE: Duration = Duration::from_secs(30);
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
+/// How often an optional kind that is absent or forbidden is asked for again.
+const OPTIONAL_PAUSE: Duration = Duration::from_secs(60);
 /// How often a quiet watch is looked at, until it is known to work.
 const PROOF_INTERVAL: Duration = Duration::from_millis(250);
 
@@ -138,7 +140,9 @@ impl<Input, Convert: Fn(Update<Raw>) -> Input> Watcher<Input, Convert> {
         if status_code(error) != 410 {
             self.report_failure(error).await;
         }
-        sleep(self.backoff.next_pause()).await;
+        let is_withheld =
+            self.feed.source.is_optional() && self.version.is_none() && matches!(status_code(error), 403 | 404);
+        sleep(if is_withheld { OPTIONAL_PAUSE } else { self.backoff.next_pause() }).await;
     }
 
     async fn report_success(&mut self) {

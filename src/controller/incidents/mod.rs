@@ -141,7 +141,12 @@ impl Incidents {
         {
             let ((waiters, said), one) =
                 (by_key.entry(key).or_default(), Waiter::one(&stuck.workload, pod, stuck.since));
-            waiters.add(Waiter { priority: stuck.priority, lead: one.lead.filter(|_| !stuck.is_recovering), ..one });
+            waiters.add(Waiter {
+                pods: stuck.missing.unwrap_or(1),
+                priority: stuck.priority,
+                lead: one.lead.filter(|_| !stuck.is_recovering),
+                ..one
+            });
             *said = said.wrapping_add(digest(stuck.said));
         }
         let mut current: Vec<(&String, &Tracked)> = self.all.iter().filter(|(_, own)| own.may_take_pods(now)).collect();

@@ -66,7 +66,7 @@ impl Cures {
 
         let (cluster, pods): (_, Vec<Key>) =
             (explainer.world().cluster, waiting.pods.lock().held_by(key).cloned().collect());
-        let pending = pods.iter().filter_map(|pod| cluster.pending.get(pod)).map(Box::as_ref);
+        let pending = pods.iter().filter_map(|pod| cluster.waiter(pod));
         let fixes = catch_unwind(AssertUnwindSafe(|| explainer.shared_fixes(pending))).unwrap_or_else(|_| {
             tracing::error!("the search for fixes failed; please report it with `provdiag snapshot`");
             SharedFixes::default()

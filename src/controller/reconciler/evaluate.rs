@@ -44,7 +44,7 @@ impl SharedPart {
                 .and_then(|pool| cluster.node_classes.get(&pool.template.spec.node_class_ref.name))
                 .map(|class| &class.spec);
             let template = cluster.workload(&report.workload).map(|workload| &*workload.spec.pod_template().spec);
-            let spec = cluster.pending.get(&report.pod).map(|pending| &*pending.pod.spec);
+            let spec = cluster.waiter(&report.pod).map(|pending| &*pending.pod.spec);
             let Explanation { cause, reason, replicas, changes, .. } = &*report.explanation;
             let is_in_manifest =
                 matches!(reason.category(), Category::Workload | Category::Storage | Category::NodePool);
@@ -115,13 +115,17 @@ impl Evaluator {
                 self.rechecks.touch(Scope::Launches(pool));
                 self.rechecks.touch_all();
             }
+            Change::Both(both) => both.into_iter().for_each(|change| self.note(change, cluster, now)),
             Change::Pod(key) => self.note_pod(&key, cluster, now),
         }
     }
 
     fn note_pod(&mut self, key: &Key, cluster: &Cluster, now: Timestamp) {
-        let current = cluster.pending.get(key).map(|pending| &pending.pod.metadata);
+        let current = cluster.waiter(key).map(|pending| &pending.pod.metadata);
         let tracked = self.worklist.pending_mut(key);
+        let is_stand_in = cluster
+            .waiter(key)
+            .map_or(tracked.as_ref().is_some_and(|own| own.is_stand_in), |own| own.absence.is_some());
         let has_left = tracked.is_some_and(|tracked| current.is_none_or(|meta| meta.uid != tracked.uid));
         if has_left {
             self.end_wait(key, cluster.placed.contains(key), now);
@@ -129,9 +133,12 @@ impl Evaluator {
 
         if let Some(meta) = current {
             self.worklist.track(key, &meta.uid, cluster.workload_of(meta));
+            self.worklist.pending_mut(key).into_iter().for_each(|tracked| tracked.is_stand_in = is_stand_in);
         }
         // A pod that is bound or nominated takes room from the others.
-        if cluster.pending.get(key).is_none_or(|pending| !pending.pod.status.nominated_node_name.is_empty()) {
+        if !is_stand_in
+            && cluster.pending.get(key).is_none_or(|pending| !pending.pod.status.nominated_node_name.is_empty())
+        {
             self.rechecks.touch_load();
         }
     }
@@ -178,7 +185,7 @@ impl Evaluator {
 
     /// A bug that one pod trips must not take the other pods' diagnoses with it.
     fn diagnose(&self, explainer: &mut Explainer, key: &Key) -> Option<PodReport> {
-        let pending = explainer.world().cluster.pending.get(key)?;
+        let pending = explainer.world().cluster.waiter(key)?;
         let report = catch_unwind(AssertUnwindSafe(|| explainer.diagnose(pending))).ok();
         if report.is_none() {
             tracing::error!(pod = %key, "diagnosing this pod failed; please report it with `provdiag snapshot`");
@@ -213,8 +220,8 @@ impl Evaluator {
         shared_part: &mut SharedPart,
         now: Timestamp,
     ) -> Option<(PodReport, Fingerprint)> {
-        let stuck_from = explainer.stuck_from(explainer.world().cluster.pending.get(key)?);
-        let report = (stuck_from <= now).then(|| self.diagnose(explainer, key)).flatten();
+        let stuck_from = explainer.stuck_from(explainer.world().cluster.waiter(key)?);
+        let report = stuck_from.is_some_and(|from| from <= now).then(|| self.diagnose(explainer, key)).flatten();
         let evaluated = report.map(|report| {
             let fingerprint = shared_part.fingerprint(explainer, &report);
             (report, fingerprint)
@@ -231,7 +238,7 @@ impl Evaluator {
             }
             None => {
                 self.record_not_stuck(key, now);
-                Some(if stuck_from > now { stuck_from } else { now + AFTER_PANIC })
+                stuck_from.map(|from| if from > now { from } else { now + AFTER_PANIC })
             }
         };
         self.worklist.recheck_at(key, recheck);
@@ -251,6 +258,7 @@ impl Evaluator {
             pool: pending.pool.clone().unwrap_or_default(),
             has_diagnosis: !pending.is_over_cap,
             priority: report.explanation.priority,
+            missing: report.missing.as_ref().map(|missing| missing.1 as u32),
             said,
             ..StuckPod::new(report.workload.clone(), report.key(), report.since)
         };
@@ -296,18 +304,20 @@ impl Evaluator {
         let old = self.shared.stuck_pods.lock().remove(key, now)?;
         self.history.forget(&old.workload, key);
         self.incidents.touch(None);
+        let ending = self.incidents.ending_of(old.incident.as_ref()).filter(|_| old.missing.is_some());
+        ending.into_iter().for_each(|ending| ending.released += 1);
+        self.is_cap_stale = true;
         Some(old)
     }
 
     fn end_wait(&mut self, key: &Key, was_scheduled: bool, now: Timestamp) {
-        if let Some(stuck) = self.record_not_stuck(key, now) {
+        if let Some(stuck) = self.record_not_stuck(key, now).filter(|stuck| stuck.missing.is_none()) {
             if let Some(ending) = self.incidents.ending_of(stuck.incident.as_ref()) {
                 *(if was_scheduled { &mut ending.scheduled } else { &mut ending.deleted }) += 1;
             }
             let outcome = if was_scheduled { "scheduled" } else { "deleted" };
             let waits = self.shared.metrics.stuck_duration.with_label_values(&[stuck.cause.into(), outcome]);
             waits.observe(now.duration_since(stuck.since).as_secs_f64());
-            self.is_cap_stale = true;
         }
         self.worklist.untrack(key, now);
     }

@@ -123,7 +123,7 @@ impl Publisher {
         let fingerprint = tracked.stuck.filter(|_| !worklist.to_evaluate[Lane::Urgent].contains(key))?;
         let answer =
             self.whole_answers.get(&fingerprint.shared).filter(|_| self.cures_revision == cures.revision)?.clone();
-        Some((PodReport::new(cluster, cluster.pending.get(key)?, tracked.workload.clone(), answer, None), fingerprint))
+        Some((PodReport::new(cluster, cluster.waiter(key)?, tracked.workload.clone(), answer, None), fingerprint))
     }
 
     fn with_fixes(

@@ -1,5 +1,6 @@
 //! Whether one more node of an agent pool would hold a pod.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use super::arrivals::is_young;
@@ -9,9 +10,11 @@ use crate::cluster::Load;
 use crate::engine::causes::Cause;
 use crate::engine::causes::agent_pool::TemplateFlaw;
 use crate::engine::causes::device_plugin::DevicePlugin;
+use crate::engine::causes::devices::DeviceFault;
 use crate::engine::causes::labels::{Conflict, Undefined, Untolerated};
 use crate::engine::causes::room::{PortHeld, TooLarge};
 use crate::engine::causes::topology::RuleUnmet;
+use crate::engine::devices::allocator::Standing;
 use crate::engine::pod::volumes::VolumeFault;
 use crate::engine::pool_fit::PoolFit;
 use crate::engine::ranking::Distance;
@@ -127,9 +130,17 @@ fn blockers_on(at: &Scene, pool: &AgentPool, node: &EmptyNode) -> Vec<Cause> {
     let (demand, labels) = (at.demand, &*node.sample.metadata.labels);
     let mut blockers = admission_blockers(at, pool, node);
 
+    let devices = devices_lacking(at, pool);
     if !node.sample.status.allocatable.is_empty() {
-        blockers.extend(TooLarge::on_node(&demand.requests, node).map(Cause::from));
+        let has_own = devices.is_none() && !pool.nodes.is_empty();
+        let requests = if has_own {
+            demand.devices.plain_requests(&demand.requests, node.sample)
+        } else {
+            Cow::Borrowed(&demand.requests)
+        };
+        blockers.extend(TooLarge::on_node(&requests, node).map(Cause::from));
     }
+    blockers.extend(devices.filter(|_| !demand.devices.claims.is_empty()).map(Cause::from));
     blockers.extend(PortHeld::find(demand, &node.daemons).map(Cause::from));
     if let Some(need) = demand.volumes.needs.iter().find(|need| !need.allows(labels)) {
         blockers.push(VolumeFault::elsewhere(need, &pool.zones).into());
@@ -141,6 +152,15 @@ fn blockers_on(at: &Scene, pool: &AgentPool, node: &EmptyNode) -> Vec<Cause> {
         }
     }
     blockers
+}
+
+/// The autoscaler takes a new node to have the devices of one that it has. A young node's driver may not be up yet.
+fn devices_lacking(at: &Scene, pool: &AgentPool) -> Option<DeviceFault> {
+    if at.demand.devices.is_empty() {
+        return None;
+    }
+    let nodes: Vec<&Node> = pool.nodes.iter().take(30).map(|node| at.world.nodes[*node].node).collect();
+    DeviceFault::among(at, &nodes, Standing::Taken).filter(|_| !nodes.iter().all(|node| is_young(at.world, node)))
 }
 
 /// Taints and labels.

@@ -1,7 +1,9 @@
 //! Causes as plain data. Each family's file has its facts, how they are found, and the reason that they give.
 
+pub mod admission;
 pub mod agent_pool;
 pub mod device_plugin;
+pub mod devices;
 pub mod labels;
 pub mod launch;
 pub mod limits;
@@ -10,6 +12,7 @@ pub mod overlay;
 pub mod pod;
 pub mod pod_level;
 pub mod provisioner;
+pub mod queue;
 pub mod reboot;
 pub mod reported;
 pub mod rollout;
@@ -25,7 +28,9 @@ use crate::api::{Confidence, Reason, Stage};
 use crate::engine::pod::provisioning::Provisioning;
 use crate::engine::pod::volumes::VolumeFault;
 use crate::engine::world::pool_fault::PoolFault;
+use admission::Barred;
 use agent_pool::{AtMaxCount, Crowded, SeesNoFit};
+use devices::DeviceFault;
 use labels::{Conflict, Pinned, Undefined, Untolerated};
 use launch::LaunchFailing;
 use limits::LimitReached;
@@ -34,6 +39,7 @@ use overlay::OverlayFails;
 use pod::{PodFault, PreferenceMisleads, Refused};
 use pod_level::PodLevelUncounted;
 use provisioner::{KarpenterRefuses, OnItsWay, Silent, Stalled, Unexplained};
+use queue::Queued;
 use reboot::Rebooting;
 use reported::Reported;
 use room::{PortHeld, TooLarge};
@@ -71,6 +77,9 @@ macro_rules! causes {
 }
 
 causes! {
+    Barred(Box<Barred>),
+    Queued(Queued),
+    Devices(DeviceFault),
     Pod(PodFault),
     Refused(Refused),
     PreferenceMisleads(PreferenceMisleads),
@@ -110,6 +119,9 @@ impl Cause {
     pub fn confidence(&self) -> Confidence {
         let derived_if = |is_sure: bool| if is_sure { Confidence::Derived } else { Confidence::Suspected };
         match self {
+            Self::Barred(barred) => barred.confidence,
+            Self::Queued(queued) => queued.confidence,
+            Self::Devices(fault) => fault.confidence(),
             Self::Provisioning(volume) => volume.confidence(),
             Self::PoolSkipped(fault) => fault.confidence(),
             Self::LaunchFailing(failing) => failing.confidence(),

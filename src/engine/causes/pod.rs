@@ -18,6 +18,8 @@ pub enum PodFault {
     OtherScheduler(Name),
     /// kube-scheduler judges a pod only once all its ResourceClaims exist.
     AwaitsResourceClaims,
+    /// It holds this gang's pods until their group exists and has its quorum.
+    AwaitsGang(Name),
     NotJudged,
     /// It waits for preempted pods to leave this node.
     Preempting(Name),
@@ -31,7 +33,9 @@ impl PodFault {
     pub fn reason(&self) -> Reason {
         match self {
             Self::Gated(_) => Reason::SchedulingGated,
-            Self::OtherScheduler(_) | Self::AwaitsResourceClaims | Self::NotJudged => Reason::NotSeenByScheduler,
+            Self::OtherScheduler(_) | Self::AwaitsResourceClaims | Self::AwaitsGang(_) | Self::NotJudged => {
+                Reason::NotSeenByScheduler
+            }
             Self::Preempting(_) => Reason::Preempting,
             Self::DaemonDoesNotFit(_) => Reason::DaemonSetPodDoesNotFit,
             Self::Contradiction(_) => Reason::InvalidPodConstraints,
@@ -51,8 +55,8 @@ impl PodFault {
         }
         Some(match spec.scheduler_name.non_empty().filter(|name| **name != "default-scheduler") {
             Some(name) => Self::OtherScheduler(name.clone()),
-            None if !spec.resource_claims.is_empty() => Self::AwaitsResourceClaims,
-            None => Self::NotJudged,
+            None if demand.devices.unknown.is_some() => Self::AwaitsResourceClaims,
+            None => spec.gang().cloned().map_or(Self::NotJudged, Self::AwaitsGang),
         })
     }
 

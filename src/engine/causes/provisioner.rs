@@ -145,6 +145,8 @@ impl KarpenterRefuses {
 pub enum Unexplained {
     SchedulerError(Message),
     NodeHasRoom(Name),
+    /// The scheduler places this gang's pods together or not at all, which is not modelled.
+    Gang(Name),
     /// The scheduler has chosen this node, and waits for something that is no volume.
     BindingWaits(Name),
     NodePoolsUnreadable,

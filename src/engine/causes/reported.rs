@@ -57,6 +57,7 @@ impl Reported {
         // Filters run in order, so the group that failed last came closest.
         let closest = refusal.misfits.iter().max_by_key(|misfit| misfit.filter)?;
         let reason = match closest.filter? {
+            Filter::Devices => Reason::DeviceClaimUnsatisfiable,
             Filter::Taint => Reason::TaintNotTolerated,
             Filter::Selector => Reason::RequirementsConflict,
             Filter::HostPort => Reason::HostPortConflict,

@@ -8,11 +8,12 @@ use jiff::Timestamp;
 
 use super::slips::wrong_unit;
 use crate::cluster::PendingPod;
+use crate::engine::packing::MOST_REPLICAS;
 use crate::engine::pod::demand::Demand;
 use crate::engine::pod::shape::Shape;
 use crate::engine::scheduler::{Faults, faults_of_all};
 use crate::engine::world::World;
-use crate::objects::{Key, Pod};
+use crate::objects::Key;
 use crate::scheduling::{CPU, MEMORY};
 
 /// Each is simulated in every trial, and packed beside all the others.
@@ -55,15 +56,15 @@ impl<'p> Crowd<'p> {
         if !groups.is_empty() {
             return Self::new(world, pending, &groups);
         }
-        let like = Like::new(world, &pending.pod, 0);
+        let like = Like::new(world, pending, 0);
         let count = like.shape.replicas.max(1);
         Self { lead: pending, likes: vec![Like { count, ..like }], waiting: count, since: pending.since() }
     }
 
     fn new(world: &World, lead: &'p PendingPod, groups: &[Vec<&PendingPod>]) -> Self {
         Self {
-            likes: groups.iter().take(MOST_SHAPES).map(|group| Like::new(world, &group[0].pod, group.len())).collect(),
-            waiting: groups.iter().map(Vec::len).sum(),
+            likes: groups.iter().take(MOST_SHAPES).map(|group| Like::new(world, group[0], pods_in(group))).collect(),
+            waiting: groups.iter().map(|group| pods_in(group)).sum(),
             since: groups.iter().flatten().map(|pending| pending.since()).fold(lead.since(), Timestamp::min),
             lead,
         }
@@ -71,12 +72,16 @@ impl<'p> Crowd<'p> {
 }
 
 impl Like {
-    fn new(world: &World, pod: &Pod, count: usize) -> Self {
-        let shape = Rc::new(Shape::of(world, pod));
-        let judged = pod.scheduled().map(|_| faults_of_all(world, &Demand::new(world, shape.clone())));
+    fn new(world: &World, pending: &PendingPod, count: usize) -> Self {
+        let shape = Rc::new(Shape::of_waiter(world, pending));
+        let judged = pending.pod.scheduled().map(|_| faults_of_all(world, &Demand::new(world, shape.clone())));
         let faults = judged.unwrap_or_default();
         Self { shape, count, passed_over: (0..faults.len()).filter(|node| faults[*node] == Faults::NONE).collect() }
     }
+}
+
+fn pods_in(group: &[&PendingPod]) -> usize {
+    group.iter().map(|pending| pending.pods()).fold(0, usize::saturating_add).min(MOST_REPLICAS)
 }
 
 /// By owner and spec, in an order that does not depend on the one given.

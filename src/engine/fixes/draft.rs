@@ -79,7 +79,7 @@ impl<'c> Draft<'c> {
     }
 
     pub fn batches(&self) -> Vec<Batch> {
-        let batch = |Like { shape, count, passed_over }| Batch { shape, count, passed_over, new_claims: Vec::new() };
+        let batch = |Like { shape, count, passed_over }| Batch { passed_over, ..Batch::of_made(shape, count) };
         self.likes.iter().cloned().map(batch).collect()
     }
 

@@ -14,6 +14,7 @@ pub mod edit;
 pub mod effect;
 mod like_sizes;
 mod lists;
+pub mod namespace_quota;
 mod new_pools;
 pub mod owner;
 pub mod patch;

@@ -61,7 +61,8 @@ pub fn search_fixes(engine: &mut Engine, crowd: &Crowd, reach: Reach) -> (Rc<Dia
 
 fn search(world: &World, diagnosis: &Diagnosis, crowd: &Crowd, reach: Reach) -> Vec<TriedFix> {
     let (at, cause) = (&diagnosis.scene(world), &diagnosis.cause);
-    if cause.reason().state() == State::Waiting || at.demand.spec().truncated {
+    let is_held = cause.reason().is_before_scheduling() || matches!(cause, Cause::Devices(_));
+    if cause.reason().state() == State::Waiting || is_held || at.demand.spec().truncated {
         return Vec::new();
     }
     let today = Draft::new(world.clone(), &crowd.likes);
@@ -211,10 +212,11 @@ impl<'c> Search<'_, 'c> {
         if edits_pods && owner.as_ref().is_some_and(|owner| owner.tool == Tool::Aks) {
             return None;
         }
+        let is_modelled = self.at.demand.spec().gang().is_none() && self.at.demand.devices.is_empty();
         let changes = self.diagnosis.changes.found.iter().filter(|change| change.object == self.object);
         Some(TriedFix {
             changed_at: changes.filter_map(|change| change.time).max().filter(|_| way.step.mends_the_mistake()),
-            is_proven: way.is_proven && draft.edits.iter().all(|edit| edit.is_provable(self.at)),
+            is_proven: way.is_proven && is_modelled && draft.edits.iter().all(|edit| edit.is_provable(self.at)),
             patch: Patch::of(self.at, &draft),
             edits: draft.edits,
             step: way.step,

@@ -8,6 +8,7 @@
 
 mod board;
 mod claim;
+mod gate;
 mod ledger;
 mod market;
 mod member;
@@ -22,6 +23,7 @@ mod site;
 mod uncounted;
 mod wall;
 
+pub use gate::{Admitted, Closed, admit};
 pub use ledger::Ceiling;
 pub use needs::{Plan, figure_needed};
 pub use outlook::{Outlook, Reach};

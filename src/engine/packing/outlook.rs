@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::gate::{Admitted, admit};
 use super::ledger::Ceiling;
 use super::packer::{Packer, Request};
 use super::replicas::Batch;
@@ -36,8 +37,17 @@ pub struct Outlook {
 impl Reach {
     /// For each workload, all placed together.
     pub fn of(world: &World, asked: &[Vec<Batch>]) -> Vec<Self> {
-        let packer = Packer::pack(world, Request { ahead: &[], asked }, BTreeMap::new());
-        (0..asked.len()).map(|workload| Self::in_plan(world, &packer, workload)).collect()
+        Self::of_admitted(world, &[], admit(world.cluster, asked.iter().map(Vec::as_slice)))
+    }
+
+    fn of_admitted(world: &World, ahead: &[Batch], admitted: Vec<Admitted>) -> Vec<Self> {
+        let (asked, closed): (Vec<_>, Vec<_>) = admitted.into_iter().map(|own| (own.batches, own.closed)).unzip();
+        let packer = Packer::pack(world, Request { ahead, asked: &asked }, BTreeMap::new());
+        let reach = |(workload, closed): (usize, Option<_>)| {
+            let reach = Self::in_plan(world, &packer, workload);
+            Self { wall: reach.wall.or(closed.map(Wall::Admission)), ..reach }
+        };
+        closed.into_iter().enumerate().map(reach).collect()
     }
 
     fn in_plan(world: &World, packer: &Packer, workload: usize) -> Self {
@@ -59,7 +69,31 @@ impl Reach {
 impl Outlook {
     /// For each workload that is `asked` about, all placed together after those `ahead`.
     pub fn of(world: &World, ahead: &[Batch], asked: &[Vec<Batch>]) -> Vec<Self> {
-        let request = Request { ahead, asked };
+        let mut admitted = admit(world.cluster, [ahead].into_iter().chain(asked.iter().map(Vec::as_slice)));
+        let ahead = &admitted.remove(0).batches;
+        let mut outlooks = Self::on_nodes(world, Request { ahead, asked });
+        let closed: Vec<Option<Wall>> = admitted.iter().map(|own| own.closed.clone().map(Wall::Admission)).collect();
+        if closed.iter().all(Option::is_none) {
+            return outlooks;
+        }
+        for ((outlook, today), closed) in
+            outlooks.iter_mut().zip(Reach::of_admitted(world, ahead, admitted)).zip(closed)
+        {
+            // The walls among the nodes keep the figures that would do for all.
+            let mut walls: Vec<Wall> =
+                outlook.reach.wall.take().into_iter().chain(outlook.later_walls.drain(..)).collect();
+            let is_first = matches!(today.wall, Some(Wall::Admission(_)));
+            closed.into_iter().for_each(|wall| walls.insert(usize::from(!is_first).min(walls.len()), wall));
+            let mut walls = walls.into_iter().skip_while(|_| today.wall.is_none());
+            let wall = walls.next();
+            (outlook.later_walls, outlook.reach) = (walls.collect(), Reach { wall, ..today });
+        }
+        outlooks
+    }
+
+    /// As if the API server admitted them all.
+    fn on_nodes(world: &World, request: Request) -> Vec<Self> {
+        let asked = request.asked;
         let mut packer = Packer::pack(world, request, BTreeMap::new());
         let reaches: Vec<Reach> = (0..asked.len()).map(|workload| Reach::in_plan(world, &packer, workload)).collect();
         let (walls, figures) = lift_walls(world, request, &mut packer, BTreeSet::new());

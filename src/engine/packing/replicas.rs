@@ -24,6 +24,8 @@ pub struct Template {
     /// One of them, as if the scheduler had just turned it down.
     pub pod: PendingPod,
     pub count: usize,
+    /// How many of them the API server has yet to admit.
+    unmade: usize,
     /// The claims that are made with each pod, where it goes.
     new_claims: Vec<VolumeClaim>,
 }
@@ -32,6 +34,8 @@ pub struct Template {
 pub struct Batch {
     pub shape: Rc<Shape>,
     pub count: usize,
+    /// How many of them the API server has yet to admit.
+    pub unmade: usize,
     pub new_claims: Vec<VolumeClaim>,
     /// Nodes that look free, and on which the scheduler has refused these pods.
     pub passed_over: Vec<usize>,
@@ -44,6 +48,12 @@ pub struct Replicas {
     pub running: Vec<Name>,
     /// The last has no claims of its own yet. It and the first may have a count of zero.
     pub missing: Vec<Template>,
+}
+
+impl Batch {
+    pub fn of_made(shape: Rc<Shape>, count: usize) -> Self {
+        Self { shape, count, unmade: 0, new_claims: Vec::new(), passed_over: Vec::new() }
+    }
 }
 
 impl Template {
@@ -62,12 +72,12 @@ impl Template {
             last_transition_time: Some(now),
             ..Condition::default()
         });
-        Self { pod: PendingPod { pod, ungated_at: None }, count, new_claims }
+        Self { pod: PendingPod::new(pod), count, unmade: 0, new_claims }
     }
 
     pub fn batch(&self, world: &World) -> Batch {
         let shape = Rc::new(Shape::of(world, &self.pod.pod));
-        Batch { shape, count: self.count, new_claims: self.new_claims.clone(), passed_over: Vec::new() }
+        Batch { unmade: self.unmade, new_claims: self.new_claims.clone(), ..Batch::of_made(shape, self.count) }
     }
 }
 
@@ -106,7 +116,7 @@ impl Replicas {
                 owner_references: vec![owner],
                 ..Meta::default()
             };
-            let mut spec = (*template.spec).clone();
+            let mut spec = cluster.as_admitted(&id.namespace, (*template.spec).clone());
             let mount =
                 |claim_name| Volume { persistent_volume_claim: Some(ClaimSource { claim_name }), ..Volume::default() };
             spec.volumes.extend(claims.into_iter().map(mount));
@@ -131,6 +141,12 @@ impl Replicas {
         let mut rest = like_pods(&id.name, Vec::new(), lacking);
         rest.new_claims.extend(claim_templates.iter().cloned());
         missing.push(rest);
+
+        let mut unmade = wanted.saturating_sub(running.len().max(made(cluster, &id, workload)));
+        for template in missing.iter_mut().rev() {
+            template.unmade = template.count.min(unmade);
+            unmade -= template.unmade;
+        }
         Self { running: running.into_iter().map(|(_, node)| node.clone()).collect(), missing, wanted, workload: id }
     }
 
@@ -141,4 +157,11 @@ impl Replicas {
     pub fn batches(&self, world: &World) -> Vec<Batch> {
         self.missing.iter().filter(|template| template.count > 0).map(|template| template.batch(world)).collect()
     }
+}
+
+/// Those that a quota counts already. One that is evicted gives its share to the pod that replaces it.
+fn made(cluster: &Cluster, id: &WorkloadId, workload: &Workload) -> usize {
+    let placed = cluster.placed.in_namespace(&id.namespace).filter(|(pod, _)| workload.spec.selects(&pod.labels));
+    let pending = cluster.pending_in(&id.namespace).filter(|pending| cluster.workload_of(&pending.pod.metadata) == *id);
+    placed.map(|(_, nodes)| nodes.len()).sum::<usize>() + pending.count()
 }

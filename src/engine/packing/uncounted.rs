@@ -17,7 +17,8 @@ pub enum Uncounted {
     Addresses,
     /// What the region sells to this account.
     Offer,
-    /// The pod claims devices, which are not modelled.
+    NamespaceQuota,
+    /// How many pods the devices that it claims are enough for.
     Devices,
     Cluster(Unseen),
 }
@@ -56,7 +57,11 @@ impl Uncounted {
             found.extend(world.subnets_in_use().next().is_none().then_some(Self::Addresses));
             found.extend((world.catalog.listed.is_none() && !world.node_pools.is_empty()).then_some(Self::Offer));
         }
-        found.extend((!demand.spec().resource_claims.is_empty()).then_some(Self::Devices));
+        found.extend((!demand.devices.is_empty()).then_some(Self::Devices));
+        found.extend(demand.spec().gang().map(|gang| Self::Cluster(Unseen::Gang(gang.clone()))));
+        found.extend(
+            matches!(cluster.sight_of(Kind::ResourceQuota), Sight::Unreadable(_)).then_some(Self::NamespaceQuota),
+        );
 
         let has_autoscaler = world.agent_pools.iter().any(|pool| pool.is_autoscaled());
         let matters = |kind: Kind| match kind {
@@ -69,10 +74,7 @@ impl Uncounted {
             _ => false,
         };
         let unseen =
-            Kind::ALL.iter().copied().filter(|kind| matters(*kind)).filter_map(|kind| match cluster.sight_of(kind) {
-                Sight::Unreadable(error) => Some(Unseen::Unreadable { kind, error: error.clone() }),
-                _ => cluster.may_have_unsaved(kind).then_some(Unseen::Unsaved(kind)),
-            });
+            Kind::ALL.iter().copied().filter(|kind| matters(*kind)).filter_map(|kind| Unseen::of_kind(cluster, kind));
         let of_pod = demand.volumes.unseen.map(Unseen::VolumeKind).into_iter();
         let of_pod = of_pod.chain(demand.spec().truncated.then_some(Unseen::RestOfPod));
         found.extend(unseen.chain(of_pod).chain(cluster.cut_outputs().map(Unseen::CutOutput)).map(Self::Cluster));

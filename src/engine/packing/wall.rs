@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use super::claim::{Applicant, Claim};
+use super::gate::Closed;
 use super::ledger::{Ceiling, charges_in_node_pool};
 use super::market::{Budget, Market};
 use super::member::{Grower, Member};
@@ -20,6 +21,8 @@ use crate::scheduling::Quantity;
 
 #[derive(Clone)]
 pub enum Wall {
+    /// The API server would not make the pod.
+    Admission(Closed),
     Ceiling {
         ceiling: Ceiling,
         reason: Reason,
@@ -41,6 +44,7 @@ pub enum Wall {
 impl Wall {
     pub fn reason(&self) -> Reason {
         match self {
+            Self::Admission(closed) => closed.reason(),
             Self::Ceiling { reason, .. } => *reason,
             Self::Cause { cause, .. } => cause.reason(),
             Self::OneUser(_) => Reason::VolumeInUse,

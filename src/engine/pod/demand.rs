@@ -3,14 +3,16 @@
 use std::cmp::Reverse;
 use std::rc::Rc;
 
+use super::devices::Devices;
 use super::shape::Shape;
 use super::topology::Topology;
 use super::volumes::Volumes;
 use crate::cloud::Catalog;
+use crate::cluster::Cluster;
 use crate::engine::world::World;
 use crate::engine::world::holds::Hold;
 use crate::name::Name;
-use crate::objects::{HostPort, PodSpec};
+use crate::objects::{HostPort, PodSpec, QueueEntry, ResourceFlavor};
 use crate::scheduling::{Labels, Requirement, Requirements, Resources, keys};
 
 #[derive(Clone)]
@@ -23,6 +25,7 @@ pub struct Demand {
     /// Preferred node affinity, heaviest first.
     pub preferences: Vec<Requirements>,
     pub volumes: Volumes,
+    pub devices: Devices,
     pub topology: Topology,
 }
 
@@ -32,8 +35,10 @@ impl Demand {
         let mut preferred: Vec<_> = spec.affinity.node_affinity.preferred.iter().collect();
         preferred.sort_by_key(|term| Reverse(term.weight));
         let terms = spec.requirements_by_term();
+        let requests = spec.requests();
         Self {
-            requests: spec.requests(),
+            devices: Devices::new(world.cluster, &shape, &requests),
+            requests,
             ports: spec.host_ports(),
             preferences: preferred
                 .iter()
@@ -52,6 +57,17 @@ impl Demand {
 
     pub fn namespace(&self) -> &Name {
         &self.shape.workload.namespace
+    }
+
+    pub fn entry<'a>(&self, cluster: &'a Cluster) -> Option<&'a QueueEntry> {
+        cluster.optional.entries.get(self.namespace(), self.shape.entry.as_ref()?)
+    }
+
+    /// The flavor from which Kueue gave the pod its selector on this label.
+    pub fn flavor_setting<'a>(&self, cluster: &'a Cluster, key: &Name) -> Option<&'a ResourceFlavor> {
+        let (entry, value) = (self.entry(cluster)?, self.spec().node_selector.get(key)?);
+        let is_own = entry.spec.pod_sets.iter().any(|set| set.template.spec.node_selector.contains_key(key));
+        cluster.flavors_of(entry).into_iter().find(|flavor| !is_own && flavor.spec.node_labels.get(key) == Some(value))
     }
 
     /// What the pod needs of a label that it cannot do without, whichever term it goes by.

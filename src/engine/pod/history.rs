@@ -48,7 +48,19 @@ impl PodHistory {
             (note.last_seen.duration_since(ready) > SignedDuration::from_mins(1)).then_some(name)
         };
         let since = pending.since();
+        // Each eviction by Kueue replaces the pods, so their Job's wait is the one that counts.
+        let entry = pending.entry().map_or_else(
+            || cluster.entry_of(&pod.metadata),
+            |name| cluster.optional.entries.get(&pod.metadata.namespace, name),
+        );
+        let began = entry
+            .filter(|entry| entry.evictions_while_unready() > 0)
+            .and_then(|entry| entry.metadata.creation_timestamp);
         let failure_times = cluster.memory.failures.iter().map(|failure| failure.last_seen);
+        let earlier_failure = failure_times.filter(|at| *at < began.unwrap_or(since)).max();
+        if pending.absence.is_some() {
+            return Self { earlier_failure, ..Self::fresh() };
+        }
 
         Self {
             scheduled: pod.scheduled().map(|condition| (condition.reason.clone(), condition.message.clone())),
@@ -62,7 +74,7 @@ impl PodHistory {
             scaling: Scaling::of(world, pending, is_current),
             has_word_from_autoscaler: notes().any(|note| !note.from_karpenter),
             overdue: clock.elapsed(since, world.timing.silent_after),
-            earlier_failure: failure_times.filter(|at| *at < since).max(),
+            earlier_failure,
         }
     }
 

@@ -2,6 +2,8 @@
 
 mod census;
 pub mod demand;
+pub mod device_claims;
+pub mod devices;
 pub mod history;
 pub mod provisioning;
 pub mod recount;

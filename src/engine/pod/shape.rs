@@ -2,7 +2,8 @@
 
 use internment::ArcIntern;
 
-use crate::cluster::WorkloadId;
+use super::device_claims::ClaimUse;
+use crate::cluster::{PendingPod, WorkloadId};
 use crate::engine::world::World;
 use crate::engine::world::holds::Hold;
 use crate::name::Name;
@@ -18,6 +19,9 @@ pub struct Shape {
     pub spec: ArcIntern<PodSpec>,
     pub labels: ArcIntern<Labels>,
     pub volume_claims: Vec<Name>,
+    pub device_claims: Vec<ClaimUse>,
+    /// Kueue's Workload for it.
+    pub entry: Option<Name>,
     /// The pod itself, if the scheduler holds room for it.
     pub holder: Option<Key>,
     /// How many such pods wait, which sizes a limit or a quota request.
@@ -25,6 +29,20 @@ pub struct Shape {
 }
 
 impl Shape {
+    /// With what admission or Kueue has yet to add to it.
+    pub fn of_waiter(world: &World, pending: &PendingPod) -> Self {
+        let (cluster, mut shape) = (world.cluster, Self::of(world, &pending.pod));
+        if let Some(absence) = &pending.absence {
+            (shape.replicas, shape.entry) = (absence.missing, absence.entry.clone());
+            shape.spec = ArcIntern::new(cluster.as_admitted(&shape.workload.namespace, (*shape.spec).clone()));
+        }
+        let entry = shape.entry.as_ref().and_then(|name| cluster.optional.entries.get(&shape.workload.namespace, name));
+        if let Some(entry) = entry.filter(|_| pending.absence.is_some() || !shape.spec.scheduling_gates.is_empty()) {
+            shape.spec = ArcIntern::new(cluster.as_released(entry, (*shape.spec).clone()));
+        }
+        shape
+    }
+
     pub fn of(world: &World, pod: &Pod) -> Self {
         let workload = world.cluster.workload_of(&pod.metadata);
         let wanted = || world.cluster.workload(&workload).map_or(1, |workload| workload.spec.wanted_pods() as usize);
@@ -34,6 +52,8 @@ impl Shape {
             spec: pod.spec.clone(),
             labels: labels_that_matter(pod),
             volume_claims: pod.spec.claim_names(&pod.metadata.name),
+            device_claims: ClaimUse::all(world.cluster, pod),
+            entry: world.cluster.entry_of(&pod.metadata).map(|entry| entry.metadata.name.clone()),
             holder: Hold::of(world.cluster, pod).map(|(_, hold)| hold.pod),
             workload,
         }

@@ -27,9 +27,10 @@ use crate::api::Reason;
 use crate::cloud::{Catalog, ClassFilter, Cloud, Clouds, Size, SizeSet, SubnetUsage, Usage};
 use crate::cluster::{Cluster, Load, PendingPod};
 use crate::engine::clock::Clock;
+use crate::engine::devices::inventory::Inventory;
 use crate::engine::timing::Timing;
 use crate::name::Name;
-use crate::objects::{Key, Node, NodeClass, NodePool, Pod, PodSpec};
+use crate::objects::{Key, Node, NodeClass, NodePool, Pod, PodSpec, QueueEntry};
 use agent_pool::AgentPool;
 use daemons::{Daemons, EmptyNode};
 use holds::Hold;
@@ -57,6 +58,7 @@ pub struct World<'c> {
     pub node_groups: Rc<Vec<Vec<usize>>>,
     pub outages: Rc<[Outage]>,
     pub daemons: Rc<Daemons>,
+    pub devices: Rc<Inventory<'c>>,
     pub supply: Rc<Supply<'c>>,
     pub launches: Rc<Launches<'c>>,
     /// In the order that Karpenter tries them.
@@ -68,6 +70,7 @@ pub struct World<'c> {
     node_positions: Rc<HashMap<usize, usize>>,
     waiting: Rc<HashMap<(&'c str, &'c ArcIntern<PodSpec>), usize>>,
     by_owner: Rc<OnceCell<HashMap<Key, Vec<Key>>>>,
+    heads: Rc<OnceCell<HashMap<Name, Key>>>,
 }
 
 impl<'c> World<'c> {
@@ -98,6 +101,8 @@ impl<'c> World<'c> {
             has_karpenter: cluster.has_karpenter(),
             forgiven: None,
             daemons: Rc::new(Daemons::new(cluster)),
+            devices: Rc::new(Inventory::new(cluster)),
+            heads: Rc::default(),
             supply: Rc::new(Supply::new(cluster, clouds.home(), &catalog, &clock)),
             launches: Rc::new(Launches::new(cluster)),
             node_pools: Vec::new(),
@@ -191,6 +196,21 @@ impl<'c> World<'c> {
         });
         let siblings = all.get(&pod.metadata.key()).map(|known| &by_owner[&known.pod.metadata.owner_key()]);
         siblings.into_iter().flatten().map(|key| &*all[key]).collect()
+    }
+
+    /// The one Workload that Kueue tries of a StrictFIFO queue's.
+    pub fn head_of_strict_queue(&self, queue: &Name) -> Option<&'c QueueEntry> {
+        let (cluster, entries) = (self.cluster, &self.cluster.optional.entries);
+        let heads = self.heads.get_or_init(|| {
+            let waiting = entries.all().filter(|entry| !entry.is("QuotaReserved") && !entry.is_inactive());
+            let strict = |entry| {
+                Some((entry, cluster.queue_of(entry).filter(|own| own.spec.queueing_strategy == "StrictFIFO")?))
+            };
+            let mut all: Vec<_> = waiting.filter_map(strict).collect();
+            all.sort_by_key(|(entry, _)| (entry.spec.priority, Reverse(entry.metadata.creation_timestamp)));
+            all.into_iter().map(|(entry, queue)| (queue.metadata.name.clone(), entry.metadata.key())).collect()
+        });
+        heads.get(queue).and_then(|head| entries.get(&head.namespace, &head.name))
     }
 
     /// The quotas that some pool could draw on.

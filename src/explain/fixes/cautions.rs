@@ -1,5 +1,6 @@
 //! What else a fix may do.
 
+use crate::api::ManagedBy;
 use crate::engine::fixes::TriedFix;
 use crate::engine::fixes::edit::{Edit, Step};
 use crate::engine::fixes::owner::{Owner, Tool};
@@ -32,7 +33,11 @@ pub(super) fn of(at: &Scene, TriedFix { edits, step, effect, patch, owner, .. }:
     Some(text).filter(|text| !text.is_empty())
 }
 
-pub(super) fn tool_name(tool: &Tool) -> &str {
+pub(super) fn managed_by(Owner { tool, name }: &Owner) -> ManagedBy {
+    ManagedBy { tool: tool_name(tool).to_owned(), name: name.as_ref().map(|name| name.chars().take(100).collect()) }
+}
+
+fn tool_name(tool: &Tool) -> &str {
     match tool {
         Tool::Aks => "AKS",
         Tool::ArgoCd => "Argo CD",
@@ -42,7 +47,7 @@ pub(super) fn tool_name(tool: &Tool) -> &str {
     }
 }
 
-fn of_owner(Owner { tool, name }: &Owner) -> String {
+pub(super) fn of_owner(Owner { tool, name }: &Owner) -> String {
     let unit = match tool {
         Tool::Aks => return "AKS manages this object, and may put the old value back.".to_owned(),
         Tool::ArgoCd => " application",

@@ -6,12 +6,11 @@ use crate::api::Target;
 use crate::cloud::{AgentPoolRecord, Usage};
 use crate::engine::fixes::TriedFix;
 use crate::engine::fixes::edit::Edit;
-use crate::engine::fixes::patch::Patch;
 use crate::engine::fixes::rise::{CountRise, QuotaRise, Rise};
 use crate::engine::scene::Scene;
 use crate::explain::commands::{LONGEST_COMMAND, az_aks, kubectl, kubectl_patch, list_usage, region_word};
 use crate::name::Name;
-use crate::objects::Kind;
+use crate::objects::{Key, Kind};
 use crate::scheduling::keys;
 use crate::text::{mask_ids, one_line, shell_word};
 
@@ -54,7 +53,7 @@ impl Means {
         Self {
             is_enough: command.is_some() && possible.len() == steps.len(),
             command,
-            target: patched.map(target_of),
+            target: patched.map(|patch| target_of(patch.kind, &patch.key)),
             patch: text,
             yaml: manifest.as_ref().or(patch.as_ref().map(|patch| &patch.lines)).and_then(as_yaml),
         }
@@ -72,7 +71,7 @@ fn as_yaml(lines: &Value) -> Option<String> {
     printable(&masked).and(serde_saphyr::to_string(&masked).ok())
 }
 
-fn target_of(Patch { kind, key, .. }: &Patch) -> Target {
+pub(super) fn target_of(kind: Kind, key: &Key) -> Target {
     Target {
         api_version: kind.api_version().to_owned(),
         kind: kind.name().to_owned(),

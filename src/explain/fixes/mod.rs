@@ -3,24 +3,32 @@
 mod actions;
 mod cautions;
 mod commands;
+mod flavor;
+mod namespace_quota;
+mod nodes;
 
 use std::cmp::Reverse;
 
 use super::advice::{Offer, Rank};
 use super::notes::tidy;
-use crate::api::{Fix, ManagedBy, NewNodes, PodsPlaced};
+use crate::api::{Fix, PodsPlaced, Reason};
 use crate::engine::Engine;
 use crate::engine::fixes::edit::{Edit, Step};
 use crate::engine::fixes::effect::Effect;
+use crate::engine::fixes::namespace_quota::QuotaRaise;
 use crate::engine::fixes::{Crowd, Reach, TriedFix, search_fixes};
 use crate::engine::scene::Scene;
 use crate::phrases::{all_of, counted};
 
-const MOST_KINDS_OF_NODE: usize = 9;
-
 pub fn offers(engine: &mut Engine, crowd: &Crowd, reach: Reach) -> Vec<Offer> {
     let (diagnosis, tried) = search_fixes(engine, crowd, reach);
     let at = &diagnosis.scene(engine.world());
+    if reach == Reach::Shared && diagnosis.cause.reason() == Reason::NamespaceQuotaExceeded {
+        return QuotaRaise::for_crowd(at.world, crowd)
+            .iter()
+            .map(|raise| namespace_quota::offer(at.world, raise))
+            .collect();
+    }
     let offer = |tried: &TriedFix| Offer {
         rank: rank_of(tried),
         among_equals: (
@@ -29,7 +37,7 @@ pub fn offers(engine: &mut Engine, crowd: &Crowd, reach: Reach) -> Vec<Offer> {
             tried.effect.cost.is_none(),
             tried.effect.cost,
         ),
-        fix: word(at, tried),
+        fix: flavor::redirect(at, &tried.edits, word(at, tried)),
     };
     tried.iter().map(offer).collect()
 }
@@ -50,19 +58,6 @@ fn rank_of(TriedFix { step, effect, .. }: &TriedFix) -> Rank {
 
 fn word(at: &Scene, tried: &TriedFix) -> Fix {
     let (effect, means) = (&tried.effect, commands::Means::of(at, tried));
-    let mut nodes: Vec<_> = effect.nodes.iter().collect();
-    nodes.sort_by_key(|(_, count)| Reverse(**count));
-    let nodes = nodes.into_iter().take(MOST_KINDS_OF_NODE).map(|(node, count)| NewNodes {
-        pool: node.pool.to_string(),
-        size: node.size.to_string(),
-        zone: node.zone.to_string(),
-        count: *count as u32,
-    });
-    let managed_by = tried.owner.as_ref().map(|owner| ManagedBy {
-        tool: cautions::tool_name(&owner.tool).to_owned(),
-        name: owner.name.as_ref().map(|name| name.chars().take(100).collect()),
-    });
-
     let mut summary = actions::describe(at, &tried.edits, tried.step);
     tidy(&mut summary, 300);
     let edits_nodes = matches!(tried.edits[0], Edit::Pool(..) | Edit::Class(..));
@@ -71,14 +66,14 @@ fn word(at: &Scene, tried: &TriedFix) -> Fix {
         verified: means.is_enough && tried.is_proven && effect.is_whole(),
         caution: cautions::of(at, tried),
         pods: Some(PodsPlaced { placed: effect.placed as u32, waiting: effect.waiting as u32 }),
-        nodes: nodes.collect(),
+        nodes: nodes::new_nodes(&effect.nodes),
         hourly_cost: effect.cost.map(|cost| cost.to_string()),
         replaces_nodes: edits_nodes.then_some(effect.replaces as u32),
         command: means.command,
         target: means.target,
         patch: means.patch,
         yaml: means.yaml,
-        managed_by,
+        managed_by: tried.owner.as_ref().map(cautions::managed_by),
     }
 }
 

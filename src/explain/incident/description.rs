@@ -29,7 +29,7 @@ impl Description {
     /// `None` if no pod has this cause any more.
     pub fn of(explainer: &mut Explainer, key: &CauseKey, waiters: &[Waiter], shared: &SharedFixes) -> Option<Self> {
         let cluster = explainer.world().cluster;
-        let leads = waiters.iter().filter_map(|own| cluster.pending.get(&own.lead.as_ref()?.1));
+        let leads = waiters.iter().filter_map(|own| cluster.waiter(&own.lead.as_ref()?.1));
         let (mut first, mut changes, mut blamed) = (None, Vec::new(), Changes::default());
         for report in leads.take(MOST_WORKLOADS).map(|lead| explainer.diagnose(lead)).filter(|own| own.key() == *key) {
             changes.extend(report.changes().map(|alteration| word_change(alteration, None)));

@@ -26,6 +26,7 @@ pub fn work_out(
     let mut causes: BTreeMap<CauseKey, Waiters> = BTreeMap::new();
     for (report, key) in reports.iter().filter_map(|report| Some((report, report.incident_key()?))) {
         let one = Waiter {
+            pods: report.pods() as u32,
             priority: report.explanation.priority,
             ..Waiter::one(&report.workload, &report.pod, report.since)
         };

@@ -23,6 +23,7 @@ pub fn subject_of(key: &CauseKey) -> IncidentSubject {
         Subject::NodeClaim(name) => ("NodeClaim", name, None),
         Subject::DaemonSet { namespace, name } => ("DaemonSet", name, Some(namespace)),
         Subject::Label { namespace, key } => ("Label", key, Some(namespace)),
+        Subject::Object { kind, namespace, name } => (kind, name, namespace.non_empty()),
         Subject::Cluster => ("Cluster", "", None),
         Subject::Workload(id) => (&id.kind, &id.name, Some(&id.namespace)),
     };
@@ -60,6 +61,7 @@ fn stem_of(key: &CauseKey) -> String {
         Subject::NodeClaim(name) => format!("claim {name}"),
         Subject::DaemonSet { name, .. } => format!("daemonset {name}"),
         Subject::Label { namespace, key } => format!("label {} {namespace}", keys::short(key)),
+        Subject::Object { kind, namespace, name } => format!("{kind} {name} {namespace}"),
         Subject::Cluster => "cluster".to_owned(),
         Subject::Workload(id) => format!("workload {} {}", id.name, id.namespace),
     };

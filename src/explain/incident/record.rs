@@ -21,6 +21,8 @@ const MOST_MOMENTS: usize = 20;
 pub struct Ending {
     pub scheduled: usize,
     pub deleted: usize,
+    /// Workloads whose pods nothing holds back any more.
+    pub released: usize,
     /// Pods that went on to wait for another cause.
     pub moved: usize,
     /// The latest change that eased the cause.
@@ -131,7 +133,9 @@ fn how_it_ended(ending: Option<&Ending>) -> String {
     let fates = ending.into_iter().flat_map(|ending| {
         [(ending.scheduled, "got a node"), (ending.deleted, "went without one"), (ending.moved, "met another cause")]
     });
-    let fates: Vec<String> =
+    let mut fates: Vec<String> =
         fates.filter(|(pods, _)| *pods > 0).map(|(pods, fate)| format!("{} {fate}", counted(pods, "pod"))).collect();
+    let released = ending.map(|ending| ending.released).filter(|count| *count > 0);
+    fates.extend(released.map(|count| format!("{} no longer held back", counted(count, "workload"))));
     if fates.is_empty() { "no pod waits on it; the controller did not see them go".to_owned() } else { all_of(fates) }
 }

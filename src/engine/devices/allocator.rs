@@ -1,0 +1,122 @@
+//! Whether one node's devices can meet all of a pod's requests at once.
+
+use super::inventory::{Inventory, Published};
+use super::selector::Verdict;
+use crate::name::Name;
+use crate::objects::{Attribute, DeviceClass, DeviceConstraint, DeviceOption, qualified};
+
+/// For one node. A search that runs out counts as a fit.
+const MOST_STEPS: usize = 2000;
+/// In one claim, as the API server allows.
+const MOST_DEVICES: usize = 32;
+
+/// One way to meet a request.
+pub struct Way<'a> {
+    pub option: &'a DeviceOption,
+    pub class: &'a DeviceClass,
+    /// Each with a number of its own in the pod. All the devices under one share its attribute's value.
+    pub constraints: Vec<(usize, &'a DeviceConstraint)>,
+}
+
+/// How far a device gets with one way, in order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Standing<'a> {
+    OtherClass,
+    Unselected(&'a str),
+    SelectorFails(&'a str),
+    Tainted,
+    Taken,
+    Free,
+}
+
+impl<'a> Way<'a> {
+    pub fn standing(&self, inventory: &Inventory, published: &Published) -> Standing<'a> {
+        let of_class = inventory.judge(&self.class.spec.selectors, published);
+        if of_class.0 == Verdict::Refuses {
+            return Standing::OtherClass;
+        }
+        let is_repelled =
+            || published.device.taints.iter().any(|own| own.effect != "None" && own.repels(&self.option.tolerations));
+        match if of_class.0 == Verdict::Fails { of_class } else { inventory.judge(&self.option.selectors, published) } {
+            (Verdict::Refuses, Some(source)) => Standing::Unselected(source),
+            (Verdict::Fails, Some(source)) => Standing::SelectorFails(source),
+            _ if is_repelled() => Standing::Tainted,
+            _ if published.is_taken && !self.option.admin_access => Standing::Taken,
+            _ => Standing::Free,
+        }
+    }
+}
+
+/// `least` is the standing that a device needs: `Taken` asks what a node with no pods could do.
+pub fn can_allocate(inventory: &Inventory, requests: &[Vec<Way>], devices: &[&Published], least: Standing) -> bool {
+    let choice = |way| {
+        let standings: Vec<Standing> =
+            devices.iter().map(|published| Way::standing(way, inventory, published)).collect();
+        let usable: Vec<usize> = (0..devices.len()).filter(|device| standings[*device] >= least).collect();
+        let count =
+            way.option.wanted().unwrap_or_else(|| standings.iter().filter(|own| **own >= Standing::Tainted).count());
+        (1..=usable.len().min(MOST_DEVICES)).contains(&count).then_some(Choice { way, usable, count })
+    };
+    let choices: Vec<Vec<Choice>> = requests.iter().map(|ways| ways.iter().filter_map(choice).collect()).collect();
+    let mut search = Search { devices, in_use: Vec::new(), values: Vec::new(), steps: 0 };
+    choices.iter().all(|own| !own.is_empty()) && search.meet(&choices)
+}
+
+struct Choice<'a> {
+    way: &'a Way<'a>,
+    usable: Vec<usize>,
+    count: usize,
+}
+
+struct Search<'a> {
+    devices: &'a [&'a Published<'a>],
+    in_use: Vec<usize>,
+    /// By the constraint's number.
+    values: Vec<(usize, &'a Attribute)>,
+    steps: usize,
+}
+
+impl<'a> Search<'a> {
+    fn meet(&mut self, requests: &[Vec<Choice>]) -> bool {
+        let Some((choices, rest)) = requests.split_first() else { return true };
+        choices.iter().any(|choice| self.take(choice, &choice.usable, choice.count, rest))
+    }
+
+    fn take(&mut self, choice: &Choice, from: &[usize], count: usize, rest: &[Vec<Choice>]) -> bool {
+        if count == 0 {
+            return self.meet(rest);
+        }
+        for (place, device) in from.iter().enumerate().take((from.len() + 1).saturating_sub(count)) {
+            self.steps += 1;
+            let before = (self.in_use.len(), self.values.len());
+            if self.steps > MOST_STEPS
+                || (self.add(choice.way, *device) && self.take(choice, &from[place + 1..], count - 1, rest))
+            {
+                return true;
+            }
+            self.in_use.truncate(before.0);
+            self.values.truncate(before.1);
+        }
+        false
+    }
+
+    fn add(&mut self, way: &Way, device: usize) -> bool {
+        let published = self.devices[device];
+        if self.in_use.contains(&device) && !way.option.admin_access {
+            return false;
+        }
+        self.in_use
+            .extend((!published.device.allow_multiple_allocations && !way.option.admin_access).then_some(device));
+        way.constraints.iter().all(|(number, constraint)| {
+            let Some(value) = attribute(published, &constraint.match_attribute) else { return false };
+            self.values.push((*number, value));
+            self.values.iter().all(|(other, own)| other != number || *own == value)
+        })
+    }
+}
+
+fn attribute<'a>(published: &Published<'a>, name: &Name) -> Option<&'a Attribute> {
+    let (domain, short) = qualified(name, published.driver);
+    let attributes = &published.device.attributes;
+    attributes.get(name).or_else(|| attributes.get(short).filter(|_| *published.driver == domain))
+}

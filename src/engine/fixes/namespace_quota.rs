@@ -1,0 +1,93 @@
+//! The figures at which a namespace's ResourceQuotas admit all the pods that they refuse, and what those meet then.
+
+use std::collections::BTreeMap;
+
+use super::crowd::{Crowd, Like};
+use super::owner::Owner;
+use crate::cluster::Cluster;
+use crate::engine::admission::quota::{charge, quotas_over, resource_of};
+use crate::engine::causes::admission::{Bar, Barred};
+use crate::engine::packing::{Batch, Outlook};
+use crate::engine::world::World;
+use crate::objects::{Kind, ResourceQuota};
+use crate::scheduling::{Quantity, ResourceList};
+
+pub struct QuotaRaise<'c> {
+    /// Each with the entries that must rise, and how far.
+    pub quotas: Vec<(&'c ResourceQuota, ResourceList)>,
+    pub pods: usize,
+    /// One for each workload that needs nodes, where there is a pool to try it on.
+    pub outlooks: Vec<Outlook>,
+    pub owner: Option<Owner>,
+}
+
+impl<'c> QuotaRaise<'c> {
+    pub fn for_crowd(world: &World<'c>, crowd: &Crowd) -> Option<Self> {
+        let mut more = BTreeMap::new();
+        for like in &crowd.likes {
+            for (quota, needs) in needs_of(world, like) {
+                let (_, sums): &mut (_, ResourceList) =
+                    more.entry(&quota.metadata.name).or_insert((quota, ResourceList::new()));
+                for (entry, amount) in needs {
+                    let sum = sums.entry(entry.clone()).or_insert(quota.used(&entry));
+                    *sum = *sum + amount;
+                }
+            }
+        }
+        let mut quotas: Vec<(&ResourceQuota, ResourceList)> = more.into_values().collect();
+        quotas.iter_mut().for_each(|(quota, figures)| {
+            figures.retain(|entry, to| quota.spec.hard.get(entry).is_some_and(|hard| hard < to))
+        });
+        quotas.retain(|(_, figures)| !figures.is_empty());
+
+        let has_pools = !world.node_pools.is_empty() || !world.agent_pools.is_empty();
+        let needing_nodes =
+            crowd.likes.iter().filter(|like| has_pools && like.shape.workload.kind != Kind::DaemonSet.name());
+        let batches: Vec<Vec<Batch>> =
+            needing_nodes.map(|like| vec![Batch::of_made(like.shape.clone(), like.count)]).collect();
+        let owner = Owner::of(&quotas.first()?.0.metadata);
+        let outlooks = if batches.len() == crowd.likes.len() { Outlook::of(world, &[], &batches) } else { Vec::new() };
+        Some(Self { quotas, pods: crowd.likes.iter().map(|like| like.count).sum(), outlooks, owner })
+    }
+}
+
+/// What one workload's missing pods would add to each quota.
+fn needs_of<'c>(world: &World<'c>, like: &Like) -> Vec<(&'c ResourceQuota, ResourceList)> {
+    let (cluster, workload, spec) = (world.cluster, &like.shape.workload, &like.shape.spec);
+    let complaint = cluster.absent.of(workload).and_then(|absence| absence.complaint.as_ref());
+    let mut charges: Vec<_> =
+        quotas_over(cluster, &workload.namespace, spec).into_iter().map(|quota| (quota, charge(quota, spec))).collect();
+
+    // Only the API server's figures have injected containers, claims and Jobs in them.
+    if let Some(Barred { bar: Bar::OverQuota { quota: name, needs }, .. }) =
+        Barred::find(world, workload, spec, complaint)
+    {
+        charges
+            .iter_mut()
+            .filter(|(quota, _)| quota.metadata.name == name)
+            .for_each(|(_, own)| own.extend(needs.clone()));
+    }
+    for (entry, amount) in charges.iter_mut().flat_map(|(_, own)| own) {
+        let times = if entry.ends_with("jobs.batch") { 1 } else { like.count };
+        *amount = *amount * times + growth(cluster, like, entry, *amount);
+    }
+    charges
+}
+
+/// What a rollout adds as it replaces smaller pods. Their limits are not kept, and are taken to be in proportion.
+fn growth(cluster: &Cluster, like: &Like, entry: &str, of_new: Quantity) -> Quantity {
+    let (id, requests) = (&like.shape.workload, like.shape.spec.requests());
+    let Some((workload, (resource, _))) = cluster.workload(id).zip(resource_of(entry)) else { return Quantity::ZERO };
+    let new = requests.get(resource);
+    let running = cluster
+        .placed
+        .in_namespace(&id.namespace)
+        .filter(|(pod, _)| !pod.terminating && workload.spec.selects(&pod.labels));
+    let gaps = running.map(|(pod, nodes)| (new - pod.requests.get(resource)).max(Quantity::ZERO) * nodes.len());
+    let in_requests = gaps.fold(Quantity::ZERO, |sum, gap| sum + gap);
+    if of_new == new || in_requests == Quantity::ZERO {
+        in_requests
+    } else {
+        of_new * (in_requests.times_holding(new) + 1)
+    }
+}
