@@ -45,7 +45,9 @@ spec:
             description: The pod that this diagnosis is about.
             properties:
               podRef:
-                description: The stuck pod, in this namespace.
+                description: >-
+                  The stuck pod, in this namespace. Its fields are empty where the workload's
+                  pods have yet to be made.
                 properties:
                   name:
                     description: The pod's name.
@@ -168,7 +170,7 @@ spec:
                       description: The object that it was said about, as Kind/name.
                       type: string
                     source:
-                      description: "Who said it: kube-scheduler, karpenter, cluster-autoscaler or azure."
+                      description: "Who said it: kube-apiserver, kueue, kube-scheduler, karpenter, cluster-autoscaler or azure."
                       type: string
                   type: object
                 type: array

@@ -2,7 +2,7 @@
 
 use provdiag::cloud::azure::SizeName;
 use provdiag::cloud::{LaunchError, Size};
-use provdiag::messages::{autoscaler, karpenter, scheduler};
+use provdiag::messages::{admission, autoscaler, karpenter, kueue, scheduler};
 use provdiag::scheduling::{Quantity, Taint};
 
 pub fn quantity(text: &str) {
@@ -32,6 +32,14 @@ pub fn message(text: &str) {
     std::hint::black_box((autoscaler::Refusal::parse(text), autoscaler::duration(text), Taint::parse(text)));
     std::hint::black_box(autoscaler::groups_scaled_up(text).count());
     assert!(autoscaler::group_named_in(text).is_none_or(|group| group.contains(autoscaler::pool_of_group(group))));
+}
+
+pub fn refusal(text: &str) {
+    let words = admission::without_preamble(text);
+    assert!(text.ends_with(words));
+    let refusal = admission::Refusal::parse(words);
+    assert_eq!(serde_json::from_value(serde_json::json!(refusal)).ok(), Some(refusal), "it cannot be stored");
+    std::hint::black_box((kueue::bar(text), kueue::obstacles(text), kueue::is_preempting(text)));
 }
 
 pub fn autoscaler_status(text: &str) {

@@ -6,7 +6,7 @@ groups:
       - alert: ProvdiagWorkloadBlocked
         expr: |
           time() - min by (namespace, workload_kind, workload) (provdiag_workload_stuck_since_timestamp_seconds) > 300
-          and on (namespace, workload_kind, workload) provdiag_stuck_pod_since_timestamp_seconds{state="Blocked"}
+          and on (namespace, workload_kind, workload) provdiag_stuck_pod_since_timestamp_seconds{state="Blocked",reason!="QueueCannotAdmit"}
         for: 1m
         keep_firing_for: 10m
         labels: {severity: warning, category: Workload}
@@ -22,8 +22,8 @@ groups:
         expr: |
           time() - min by (namespace, workload_kind, workload) (provdiag_workload_stuck_since_timestamp_seconds) > 1800
           unless (
-            time() - min by (namespace, workload_kind, workload) (provdiag_stuck_pod_since_timestamp_seconds{reason!="SchedulingGated"}) < 1800
-            unless on (namespace, workload_kind, workload) provdiag_stuck_pod_since_timestamp_seconds{state!="Waiting"}
+            time() - min by (namespace, workload_kind, workload) (provdiag_stuck_pod_since_timestamp_seconds{reason!~"SchedulingGated|WaitingInQueue|QueueCannotAdmit"}) < 1800
+            unless on (namespace, workload_kind, workload) provdiag_stuck_pod_since_timestamp_seconds{state!="Waiting",reason!="QueueCannotAdmit"}
           )
         for: 1m
         keep_firing_for: 10m
@@ -35,6 +35,18 @@ groups:
           command: kubectl -n {{ $labels.namespace }} get provisioningdiagnoses --field-selector spec.workload.name={{ $labels.workload }}
           incidents: kubectl get provisioningincidents --field-selector status.phase=Open
           runbook_url: docs/runbook.md
+      - alert: ProvdiagWorkloadMissingPods
+        expr: |
+          max by (namespace, workload_kind, workload) (provdiag_workload_missing_pods{reason!="WaitingInQueue"})
+          or count by (namespace, workload_kind, workload) (provdiag_stuck_pod_since_timestamp_seconds{reason="QueueCannotAdmit"})
+        for: 10m
+        keep_firing_for: 10m
+        labels: {severity: warning, category: Workload}
+        annotations:
+          summary: "{{ $labels.workload_kind }} {{ $labels.namespace }}/{{ $labels.workload }} lacks {{ $value }} pods that are refused, or that no wait in its queue will bring"
+          command: kubectl -n {{ $labels.namespace }} get provisioningdiagnoses --field-selector spec.workload.name={{ $labels.workload }}
+          incidents: kubectl get provisioningincidents --field-selector status.phase=Open
+          runbook_url: docs/runbook.md#provdiagworkloadmissingpods
       - alert: ProvdiagWorkloadHasSharedCause
         expr: |
           count by (namespace, workload_kind, workload) (provdiag_stuck_pod_since_timestamp_seconds{reason=~"QuotaExceeded|CapacityUnavailable|SkuNotAvailable|OfferingsUnavailable|SubnetFull|NodeClassNotFound|NodeClassNotReady|NodeNotRegistered|NodeNotInitialized|NodeDoesNotFitPod|NodePoolLimitReached|AgentPoolAtMaxCount"})

@@ -149,6 +149,29 @@ pub fn deployment(pod: &Value, replicas: u32) -> Value {
     })
 }
 
+/// A Job that runs this many such pods at once.
+pub fn job(pod: &Value, pods: u32) -> Value {
+    let (meta, spec) = (&pod["metadata"], pod["spec"].clone().with(json!({"restartPolicy": "Never"})));
+    json!({
+        "apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": meta["name"], "namespace": meta["namespace"]},
+        "spec": {"parallelism": pods, "completions": pods, "template": {"metadata": {"labels": meta["labels"]}, "spec": spec}},
+    })
+}
+
+/// An object of any kind. An empty namespace is none.
+pub fn object(api_version: &str, kind: &str, namespace: &str, name: &str) -> Value {
+    let meta = json!({"name": name}).with(json!({"namespace": (!namespace.is_empty()).then_some(namespace)}));
+    json!({"apiVersion": api_version, "kind": kind, "metadata": meta})
+}
+
+pub fn resource_quota(namespace: &str, hard: Value) -> Value {
+    object("v1", "ResourceQuota", namespace, "team").with_spec(json!({"hard": hard}))
+}
+
+pub fn limit_range(namespace: &str, items: &[Value]) -> Value {
+    object("v1", "LimitRange", namespace, "bounds").with_spec(json!({"limits": items}))
+}
+
 pub fn pod_autoscaler(workload: &Value, most: u32) -> Value {
     let meta = &workload["metadata"];
     json!({

@@ -5,6 +5,7 @@ pub mod build;
 mod controller;
 mod plane;
 mod process;
+mod tls;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -12,6 +13,7 @@ use std::time::{Duration, Instant};
 pub use controller::*;
 pub use plane::{CONTROLLER_USER, Plane, TENANT_USER};
 pub use process::{Process, free_port, output_of, tool};
+pub use tls::serve_tls;
 
 pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))

@@ -21,6 +21,7 @@ pub struct Plane {
     etcd: Process,
     pub port: u16,
     etcd_url: String,
+    server_flag: &'static str,
     /// Part of every token, so that one plane's credentials work on no other.
     secret: u64,
     pub http: reqwest::blocking::Client,
@@ -39,6 +40,11 @@ impl Plane {
 
     /// With the shipped RBAC, and nothing else.
     pub fn bare() -> Self {
+        Self::with_flag("--disable-admission-plugins=ServiceAccount")
+    }
+
+    /// As `bare`, with this flag for the API server. Pods then need their ServiceAccount.
+    pub fn with_flag(server_flag: &'static str) -> Self {
         let folder = tempfile::Builder::new().prefix("provdiag-").tempdir().unwrap();
         let (etcd_url, peer) =
             (format!("http://127.0.0.1:{}", free_port()), format!("http://127.0.0.1:{}", free_port()));
@@ -64,6 +70,7 @@ impl Plane {
             etcd,
             port: free_port(),
             etcd_url,
+            server_flag,
             secret: fastrand::u64(..),
             http: super::http(),
             folder,
@@ -102,13 +109,14 @@ impl Plane {
             "--service-account-signing-key-file=account.key",
             "--service-account-issuer=https://127.0.0.1",
             "--service-cluster-ip-range=127.1.0.0/24",
-            "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection",
+            self.server_flag,
+            "--disable-admission-plugins=TaintNodesByCondition,StorageObjectInUseProtection",
         ]);
         self.api_server = Some(Process::start(&mut server, &self.path("kube-apiserver.log")));
         within(600, || self.request(Method::GET, "/readyz", None).map(drop));
     }
 
-    fn start_component(&self, name: &str, flags: &[&str]) -> Process {
+    pub fn start_component(&self, name: &str, flags: &[&str]) -> Process {
         let mut command = Command::new(tool("kubernetes", name));
         command.arg("--kubeconfig").arg(self.admin_kubeconfig()).args([
             "--leader-elect=false",
@@ -125,14 +133,16 @@ impl Plane {
 
     /// The controllers that turn workloads into pods. Not the garbage collector, so that provdiag must clean up itself.
     pub fn start_workload_controllers(&mut self) {
-        let controllers = "--controllers=deployment,replicaset,statefulset,clusterrole-aggregation";
-        self.manager = Some(self.start_component("kube-controller-manager", &[controllers]));
+        self.start_controllers("deployment,replicaset,statefulset,clusterrole-aggregation");
     }
 
     /// The controller that asks a provisioner for a claim's volume, and binds the two.
     pub fn start_volume_controllers(&mut self) {
-        self.manager =
-            Some(self.start_component("kube-controller-manager", &["--controllers=persistentvolume-binder"]));
+        self.start_controllers("persistentvolume-binder");
+    }
+
+    pub fn start_controllers(&mut self, names: &str) {
+        self.manager = Some(self.start_component("kube-controller-manager", &[&format!("--controllers={names}")]));
     }
 
     pub fn install_rbac(&self) {
@@ -259,7 +269,11 @@ impl Plane {
             .as_str()
             .map(|namespace| format!("/namespaces/{namespace}"))
             .unwrap_or_default();
-        format!("/{root}/{version}{scope}/{kind}{}", if kind.ends_with('s') { "es" } else { "s" })
+        let plural = match kind.strip_suffix('y') {
+            Some(stem) => format!("{stem}ies"),
+            None => format!("{kind}{}", if kind.ends_with('s') { "es" } else { "s" }),
+        };
+        format!("/{root}/{version}{scope}/{plural}")
     }
 
     pub fn path_of(object: &Value) -> String {

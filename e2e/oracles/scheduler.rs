@@ -2,10 +2,13 @@
 //!
 //! Pods are judged one at a time and deleted at once, so each meets the same cluster.
 
-use fastrand::Rng;
+#[path = "scheduler/devices.rs"]
+mod devices;
+
 use reqwest::Method;
 use serde_json::{Value, json};
 
+use crate::dice::{Dice, setting};
 use crate::harness::build::*;
 use crate::harness::{Plane, binary, equal, eventually, output_of};
 use crate::offline::run;
@@ -14,22 +17,7 @@ const APPS: [&str; 3] = ["web", "db", "cache"];
 const HOSTNAME: &str = "kubernetes.io/hostname";
 const PODS_PER_CLUSTER: usize = 40;
 
-struct Dice(Rng);
-
 impl Dice {
-    fn chance(&mut self, percent: u8) -> bool {
-        self.0.u8(..100) < percent
-    }
-
-    fn pick<T: Clone>(&mut self, from: &[T]) -> T {
-        from[self.0.usize(..from.len())].clone()
-    }
-
-    /// The patch with this probability, else one that changes nothing.
-    fn maybe(&mut self, percent: u8, patch: impl FnOnce(&mut Self) -> Value) -> Value {
-        if self.chance(percent) { patch(self) } else { json!({}) }
-    }
-
     fn taint(&mut self) -> Value {
         json!({"key": self.pick(&["dedicated", "sku", "node.kubernetes.io/not-ready"]), "value": self.pick(&["a", "b"]), "effect": self.pick(&["NoSchedule", "NoExecute", "PreferNoSchedule"])})
     }
@@ -240,8 +228,7 @@ fn schedules(plane: &Plane, pod: &Value) -> Result<(), String> {
 
 #[test]
 fn we_agree_with_kube_scheduler_on_whether_any_node_fits() {
-    let setting = |name: &str, default: u64| std::env::var(name).map_or(default, |value| value.parse().unwrap());
-    let (total, mut dice) = (setting("PROVDIAG_PODS", 200) as usize, Dice(Rng::with_seed(setting("PROVDIAG_SEED", 1))));
+    let (total, mut dice) = (setting("PROVDIAG_PODS", 200) as usize, Dice::seeded());
     let mut plane = Plane::bare();
     let claims = create_volumes(&plane);
     // The pods that are judged never preempt, so that each meets the same cluster.

@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpListener;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use rustls::{ServerConfig, ServerConnection, StreamOwned};
 use serde_json::{Value, json};
+
+use crate::harness::serve_tls;
 
 pub const GROUP: &str = "/subscriptions/11111111-2222-3333-4444-555555555555/resourceGroups/rg";
 pub const TOKEN_PREFIX: &str = "SECRET-token-";
@@ -76,33 +76,11 @@ pub fn bodies() -> [(&'static str, Value); 5] {
 
 impl StandIn {
     pub fn start() -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
-        let key = rustls::pki_types::PrivateKeyDer::try_from(made.signing_key.serialize_der()).unwrap();
-        #[allow(deprecated, reason = "the same provider as the product's")]
-        let config = Arc::new(
-            ServerConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
-                .with_safe_default_protocol_versions()
-                .unwrap()
-                .with_no_client_auth()
-                .with_single_cert(vec![made.cert.der().clone()], key)
-                .unwrap(),
-        );
         let replies = bodies().into_iter().map(|(call, body)| (call, [Reply::Json(body)].into())).collect();
         let state = Arc::new(Mutex::new(State { replies, ..State::default() }));
-        let stand_in = Self {
-            origin: format!("https://{}", listener.local_addr().unwrap()),
-            certificate: made.cert.pem(),
-            state: state.clone(),
-        };
-        std::thread::spawn(move || {
-            for socket in listener.incoming().flatten() {
-                let (stream, state) =
-                    (StreamOwned::new(ServerConnection::new(config.clone()).unwrap(), socket), state.clone());
-                std::thread::spawn(move || answer(BufReader::new(stream), &state));
-            }
-        });
-        stand_in
+        let shared = state.clone();
+        let (origin, certificate) = serve_tls(move |stream| drop(answer(BufReader::new(stream), &shared)));
+        Self { origin, certificate, state }
     }
 
     pub fn set(&self, call: &'static str, replies: &[Reply]) {

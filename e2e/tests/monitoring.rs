@@ -190,6 +190,13 @@ fn fifty_stuck_replicas_page_once_and_resolve_and_the_dashboard_has_data() {
     assert_has(&ticket["commonAnnotations"]["summary"], "shop/large would fall 3 replicas short");
     let words = ticket["commonAnnotations"]["command"].as_str().unwrap().split(' ').skip(1);
     assert_has(&run_command(plane.command(binary()).args(words), b"").stdout, "large can reach 0 of 3 replicas");
+    let refused = deployment(&pod("cart", "1").with_spec(json!({"priorityClassName": "gone"})), 2);
+    let refused = refused.with(json!({"status": {"observedGeneration": 1}}));
+    plane.create(std::slice::from_ref(&refused));
+    let page = next_page(120).expect("a page");
+    assert_has(&page["commonAnnotations"]["summary"], "shop/cart lacks 2 pods");
+    let command = page["commonAnnotations"]["command"].as_str().unwrap();
+    assert_has(&output_of(plane.command("sh").args(["-c", command])), "PodCreationRefused");
     for query in dashboard_queries(ALL) {
         eventually(|| equal(values_of(&plane, &prometheus, &query).is_empty(), false).map_err(|_| query.clone()));
     }

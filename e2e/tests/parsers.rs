@@ -26,6 +26,7 @@ fn every_parser_keeps_its_properties() {
     for (parser, check) in [
         ("quantity", properties::quantity as fn(&str)),
         ("message", properties::message),
+        ("refusal", properties::refusal),
         ("autoscaler_status", properties::autoscaler_status),
         ("size_name", properties::size_name),
     ] {

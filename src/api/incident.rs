@@ -89,7 +89,7 @@ parts! {
     }
 
     pub struct IncidentSubject {
-        /// Quota, Subnet, Zone, AKSNodeClass, NodePool, AgentPool, NodeClaim, DaemonSet, Label, Cluster or a workload's kind.
+        /// Quota, Subnet, Zone, AKSNodeClass, NodePool, AgentPool, NodeClaim, DaemonSet, Label, Cluster, a workload's kind, or the kind of what refuses or queues its pods.
         pub kind: String,
         /// Its name.
         pub name: String,

@@ -1,0 +1,197 @@
+//! Pods that are refused or queued, device claims and gangs. The cases here are saved objects.
+
+mod kueue;
+mod refusals;
+
+use serde_json::{Value, json};
+
+use crate::harness::build::*;
+use crate::harness::{Controller, Plane, equal, eventually, samples};
+use crate::offline::{assert_has, diagnose_whole, list, run};
+
+const OVER_QUOTA: &str = r#"pods "web-7d9f-x" is forbidden: exceeded quota: team, requested: requests.cpu=1, used: requests.cpu=4, limited: requests.cpu=4"#;
+
+fn quota(used: &str, hard: &str) -> Value {
+    let status = json!({"hard": {"requests.cpu": hard}, "used": {"requests.cpu": used}});
+    resource_quota("shop", json!({"requests.cpu": hard})).with(json!({"status": status}))
+}
+
+/// A Deployment that wants 10 pods and has this many.
+fn refused(pod: &Value, made: u32, message: &str) -> Value {
+    let conditions = [condition("ReplicaFailure", "True", "FailedCreate", message, 10)];
+    let status = json!({"observedGeneration": 1, "replicas": made, "updatedReplicas": made, "conditions": conditions});
+    deployment(pod, 10).with(json!({"status": status}))
+}
+
+fn beside_pools(objects: &[Value]) -> Vec<Value> {
+    [&karpenter_cluster()[..], objects].concat()
+}
+
+fn explain(objects: &[Value]) -> Vec<Value> {
+    serde_json::from_value(
+        run(&["explain", "-f", "-", "-o", "json"], &list(&beside_pools(objects))).json()["items"].take(),
+    )
+    .unwrap()
+}
+
+#[test]
+fn a_quota_is_raised_for_all_missing_replicas_and_says_what_they_meet_next() {
+    let limited = node_pool("default", &[family("D")]).with_spec(json!({"limits": {"cpu": "4"}}));
+    let status = diagnose_whole(&[
+        system_node(),
+        node_class("default"),
+        limited,
+        quota("4", "4"),
+        refused(&pod("web", "1"), 4, OVER_QUOTA),
+    ]);
+    assert_eq!([&status["reason"], &status["confidence"]], ["NamespaceQuotaExceeded", "Confirmed"]);
+    assert_has(&status["fixes"][0]["summary"], "to 10 requests.cpu, for 6 missing pods");
+    assert_has(&status["fixes"][0]["summary"], "cpu limit of 4");
+}
+
+#[test]
+fn objects_outrank_a_stale_message() {
+    let web = refused(&pod("web", "1"), 4, OVER_QUOTA);
+    let range = limit_range("shop", &[json!({"type": "Container", "default": {"cpu": "500m"}})]);
+    let status = diagnose_whole(&beside_pools(&[quota("4", "40"), range, web.clone()]));
+    assert_has(&status["summary"], "a default cpu limit of 500m");
+    assert_has(&status["chain"], "from an earlier try");
+    assert_eq!(
+        explain(&[quota("4", "40"), web, pod("other", "1").with_spec(json!({"nodeName": "a"}))]),
+        [Value::Null; 0]
+    );
+}
+
+#[test]
+fn pending_pods_and_a_surge_are_named_as_what_fills_a_quota() {
+    let typo = unschedulable(pod("batch", "4").with_spec(json!({"nodeSelector": {"teir": "a"}})));
+    let all = explain(&[quota("4", "4"), typo, refused(&pod("web", "1"), 0, OVER_QUOTA)]);
+    let status = &all.iter().find(|own| own["metadata"]["name"] == "deployment.web").unwrap()["status"];
+    assert_has(&status["chain"], "1 Pending pod with no node");
+    assert_has(&status["fixes"][0]["summary"], "First see why the Pending pods");
+
+    let rolling = refused(&pod("web", "1"), 10, OVER_QUOTA).with(json!({"status": {"updatedReplicas": 0}}));
+    assert_has(&diagnose_whole(&beside_pools(&[quota("10", "10"), rolling]))["chain"], "surge");
+}
+
+#[test]
+fn a_workload_that_someone_stopped_is_not_stuck() {
+    let (web, running) =
+        (refused(&pod("web", "1"), 4, OVER_QUOTA), pod("other", "1").with_spec(json!({"nodeName": "a"})));
+    let started = job(&pod("web", "1"), 2).with(json!({"status": {"startTime": minutes_ago(10)}}));
+    for (workload, stop) in
+        [(&web, json!({"paused": true})), (&web, json!({"replicas": 0})), (&started, json!({"suspend": true}))]
+    {
+        let stuck = |workload: Value| explain(&[quota("4", "4"), running.clone(), workload]).len();
+        assert_eq!([stuck(workload.clone()), stuck(workload.clone().with_spec(stop))], [1, 0]);
+    }
+}
+
+#[test]
+fn capacity_and_check_meet_a_quota_as_a_wall() {
+    let input = list(&beside_pools(&[quota("1", "4"), deployment(&pod("web", "1"), 10)]));
+    let plan = &run(&["capacity", "deploy/web", "-f", "-", "-o", "json"], &input).json()["workloads"][0];
+    assert_eq!(json!([plan["reachable"], plan["wall"]["reason"]]), json!([3, "NamespaceQuotaExceeded"]));
+    assert_has(&plan["wall"]["summary"], "a quota of 11 requests.cpu");
+    let checked = run(&["check", "-f", "-"], &input);
+    assert_eq!(checked.code, 1);
+    assert_has(&checked.stdout, "Only 3 of its 10 replicas");
+}
+
+#[test]
+fn a_snapshot_keeps_a_refusal() {
+    let objects = beside_pools(&[quota("4", "4"), refused(&pod("web", "1"), 4, OVER_QUOTA)]);
+    let answer = |input: &[u8]| run(&["explain", "-f", "-", "-o", "json"], input).json()["items"][0]["status"].take();
+    let (before, after) =
+        (answer(&list(&objects)), answer(run(&["snapshot", "-f", "-"], &list(&objects)).stdout.as_bytes()));
+    assert_eq!(before["reason"], "NamespaceQuotaExceeded");
+    assert_eq!([&before["summary"], &before["fixes"]], [&after["summary"], &after["fixes"]]);
+}
+
+#[test]
+fn a_gated_pod_that_no_pool_could_hold_says_so_now() {
+    let gated = |cpu| {
+        pod("web", cpu).with(json!({"metadata": {"creationTimestamp": minutes_ago(9)}, "spec": {"schedulingGates": [{"name": "example.com/turn"}]}}))
+    };
+    let [small, large] = ["1", "900"].map(|cpu| diagnose_whole(&beside_pools(&[gated(cpu)])));
+    assert_eq!([&small["reason"], &large["reason"]], ["SchedulingGated"; 2]);
+    assert_eq!([small, large].map(|own| own["summary"].to_string().contains("no pool")), [false, true]);
+}
+
+#[test]
+fn a_gangs_member_is_never_said_to_fit_alone() {
+    for link in [
+        json!({"schedulingGroup": {"podGroupName": "ring"}}),
+        json!({"workloadRef": {"name": "ring", "podGroup": "ring"}}),
+    ] {
+        let status =
+            diagnose_whole(&beside_pools(&[node("apps", 1, 0), unschedulable(pod("web", "1").with_spec(link))]));
+        assert_has(&status["summary"], "gang");
+        assert_eq!(
+            json!([status["confidence"], status["nodes"][0]["fitting"].as_u64().unwrap_or(0)]),
+            json!(["Suspected", 0])
+        );
+    }
+}
+
+#[test]
+fn each_fault_of_a_device_claim_is_told_apart() {
+    let dra = |kind, namespace, name| object("resource.k8s.io/v1", kind, namespace, name);
+    let (host, cel) = ("aks-apps-z1-0", |source: &str| json!([{"cel": {"expression": source}}]));
+    let class = dra("DeviceClass", "", "gpu").with_spec(json!({"selectors": cel("device.driver == 'a.io'")}));
+    let slice = |driver: &str| {
+        let devices = [json!({"name": "d0", "attributes": {"model": {"string": "t4"}}})];
+        dra("ResourceSlice", "", "s")
+            .with_spec(json!({"driver": driver, "nodeName": host, "pool": {"name": "p"}, "devices": devices}))
+    };
+    let claim = |name, way: Value| {
+        let request = json!({"name": "r", "exactly": json!({"deviceClassName": "gpu"}).with(way)});
+        dra("ResourceClaim", "shop", name).with_spec(json!({"devices": {"requests": [request]}}))
+    };
+    let held = |name, node: &str| {
+        let nodes = json!({"nodeSelectorTerms": [{"matchFields": [one_of("metadata.name", &[node])]}]});
+        let results = json!([{"driver": "a.io", "pool": "p", "device": "d0"}]);
+        claim(name, json!({}))
+            .with(json!({"status": {"allocation": {"devices": {"results": results}, "nodeSelector": nodes}}}))
+    };
+    let wanted = || claim("cards", json!({}));
+    let claimant = unschedulable(
+        pod("web", "1").with_spec(json!({"resourceClaims": [{"name": "c", "resourceClaimName": "cards"}]})),
+    );
+    for (objects, says) in [
+        (vec![slice("a.io"), claim("card", json!({}))], r#"did you mean \"card\""#),
+        (vec![slice("a.io"), claim("cards", json!({"deviceClassName": "gpus"}))], r#"did you mean \"gpu\""#),
+        (vec![slice("b.io"), wanted()], "No driver has published"),
+        (vec![slice("a.io"), wanted(), held("other", host)], "taken by another claim"),
+        (vec![slice("a.io"), claim("cards", json!({"count": 2}))], "no node has more than 1"),
+        (
+            vec![slice("a.io"), claim("cards", json!({"selectors": cel("device.attributes['a.io'].model == 'a100'")}))],
+            "matches the claim's selector",
+        ),
+        (vec![slice("a.io"), held("cards", "aks-system-z1-0")], "allocated on node aks-system-z1-0"),
+    ] {
+        let status = diagnose_whole(&beside_pools(
+            &[&[node("apps", 1, 0), class.clone(), claimant.clone()][..], &objects].concat(),
+        ));
+        assert_has(&status["summary"], says);
+        assert_eq!(status["reason"], "DeviceClaimUnsatisfiable");
+    }
+}
+
+#[test]
+fn kinds_that_are_forbidden_raise_no_alert_and_leave_the_refusals_own_words() {
+    let plane = Plane::bare();
+    plane.install_own_crd();
+    let mut role =
+        plane.request(reqwest::Method::GET, "/apis/rbac.authorization.k8s.io/v1/clusterroles/provdiag", None).unwrap();
+    let optional =
+        ["resourcequotas", "priorityclasses", "runtimeclasses", "resourceclaims", "workloads", "provisioningrequests"];
+    role["rules"].as_array_mut().unwrap().retain(|rule| optional.iter().all(|first| rule["resources"][0] != *first));
+    plane.patch(&Plane::path_of(&role), json!({"rules": role["rules"]}));
+    plane.create(&[node("apps", 1, 0), unschedulable(pod("large", "90")), refused(&pod("web", "1"), 4, OVER_QUOTA)]);
+
+    let controller = Controller::start(&plane, &[]);
+    assert_has(&plane.await_reason("deployment.web", "NamespaceQuotaExceeded")["summary"], "of 4 in all");
+    assert_eq!(plane.await_reason("large", "PodTooLarge")["confidence"], "Derived");
+    eventually(|| equal(samples(&controller.metrics(), "provdiag_source_up", &[]).contains(&0.0), false));
+}
