@@ -292,7 +292,7 @@ spec:
                   kind:
                     description: >-
                       Quota, Subnet, Zone, AKSNodeClass, NodePool, AgentPool, NodeClaim, DaemonSet,
-                      Label, Cluster or a workload's kind.
+                      Label, Cluster, a workload's kind, or the kind of what refuses or queues its pods.
                     type: string
                   name:
                     description: Its name.

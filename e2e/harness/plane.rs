@@ -142,7 +142,9 @@ impl Plane {
     }
 
     pub fn start_controllers(&mut self, names: &str) {
-        self.manager = Some(self.start_component("kube-controller-manager", &[&format!("--controllers={names}")]));
+        // A create that fails after admission stays charged to a quota until the next recount.
+        let flags = [&format!("--controllers={names}"), "--resource-quota-sync-period=3s"];
+        self.manager = Some(self.start_component("kube-controller-manager", &flags));
     }
 
     pub fn install_rbac(&self) {

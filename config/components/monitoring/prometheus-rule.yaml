@@ -19,7 +19,7 @@ spec:
         summary: "{{ $labels.workload_kind }} {{ $labels.namespace }}/{{ $labels.workload }} cannot get nodes until someone acts"
       expr: |
         time() - min by (namespace, workload_kind, workload) (provdiag_workload_stuck_since_timestamp_seconds) > 300
-        and on (namespace, workload_kind, workload) provdiag_stuck_pod_since_timestamp_seconds{state="Blocked"}
+        and on (namespace, workload_kind, workload) provdiag_stuck_pod_since_timestamp_seconds{state="Blocked",reason!="QueueCannotAdmit"}
       for: 1m
       keep_firing_for: 10m
       labels:
@@ -37,14 +37,30 @@ spec:
       expr: |
         time() - min by (namespace, workload_kind, workload) (provdiag_workload_stuck_since_timestamp_seconds) > 1800
         unless (
-          time() - min by (namespace, workload_kind, workload) (provdiag_stuck_pod_since_timestamp_seconds{reason!="SchedulingGated"}) < 1800
-          unless on (namespace, workload_kind, workload) provdiag_stuck_pod_since_timestamp_seconds{state!="Waiting"}
+          time() - min by (namespace, workload_kind, workload) (provdiag_stuck_pod_since_timestamp_seconds{reason!~"SchedulingGated|WaitingInQueue|QueueCannotAdmit"}) < 1800
+          unless on (namespace, workload_kind, workload) provdiag_stuck_pod_since_timestamp_seconds{state!="Waiting",reason!="QueueCannotAdmit"}
         )
       for: 1m
       keep_firing_for: 10m
       labels:
         category: Workload
         severity: critical
+    - alert: ProvdiagWorkloadMissingPods
+      annotations:
+        command: >-
+          kubectl -n {{ $labels.namespace }} get provisioningdiagnoses --field-selector
+          spec.workload.name={{ $labels.workload }}
+        incidents: kubectl get provisioningincidents --field-selector status.phase=Open
+        runbook_url: docs/runbook.md#provdiagworkloadmissingpods
+        summary: "{{ $labels.workload_kind }} {{ $labels.namespace }}/{{ $labels.workload }} lacks {{ $value }} pods that are refused, or that no wait in its queue will bring"
+      expr: |
+        max by (namespace, workload_kind, workload) (provdiag_workload_missing_pods{reason!="WaitingInQueue"})
+        or count by (namespace, workload_kind, workload) (provdiag_stuck_pod_since_timestamp_seconds{reason="QueueCannotAdmit"})
+      for: 10m
+      keep_firing_for: 10m
+      labels:
+        category: Workload
+        severity: warning
     - alert: ProvdiagWorkloadHasSharedCause
       annotations:
         command: >-

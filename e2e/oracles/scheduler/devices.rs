@@ -78,6 +78,9 @@ impl Dice {
                     let claim = object(DRA, "ResourceClaim", "shop", &format!("held-{round}-{}", objects.len()));
                     let status =
                         json!({"allocation": {"devices": {"results": results}, "nodeSelector": pinned_to(&name)}});
+                    // The scheduler would free a claim that no one uses.
+                    let status =
+                        status.with(json!({"reservedFor": [{"resource": "pods", "name": "user", "uid": "1"}]}));
                     objects.push(claim.with(json!({"spec": {"devices": {"requests": [request]}}, "status": status})));
                 }
             }
@@ -129,9 +132,8 @@ impl Dice {
         let entry =
             |claim: &Value| json!({"name": claim["metadata"]["name"], "resourceClaimName": claim["metadata"]["name"]});
         let entries: Vec<Value> = objects.iter().chain(shared).map(entry).collect();
-        let plain = self.maybe(if entries.is_empty() { 100 } else { 8 }, |dice| {
-            json!({dice.pick(&["example.com/gpu", "example.com/gpu", "deviceclass.resource.kubernetes.io/large"]): dice.pick(&["1", "2"])})
-        });
+        let plain = self
+            .maybe(if entries.is_empty() { 100 } else { 8 }, |dice| json!({"example.com/gpu": dice.pick(&["1", "2"])}));
         let zone = self.maybe(30, |dice| json!({"nodeSelector": {ZONE: dice.pick(&["eastus-1", "eastus-2"])}}));
         objects.push(
             pod(name, "1").with_spec(json!({"resourceClaims": entries, "containers": containers(plain)}).with(zone)),

@@ -136,7 +136,7 @@ fn a_flavors_typo_is_fixed_there_and_outlasts_the_jobs_eviction() {
         let status = plane.diagnosis("job.train").unwrap_or_default()["status"].take();
         if status["chain"].to_string().contains("PodsReadyTimeout") { Ok(status) } else { Err(status.to_string()) }
     });
-    assert_eq!(evicted["reason"], "RequirementsConflict");
+    assert_eq!(evicted["reason"], "InvalidPodConstraints");
     let fix = &evicted["fixes"][0];
     assert_has(&fix["summary"], "ResourceFlavor");
     output_of(plane.command("sh").args(["-c", fix["command"].as_str().unwrap()]));

@@ -207,7 +207,7 @@ fn every_refusal_of_every_kind_is_named_and_goes_when_it_is_lifted() {
         }
     }
     // The controllers' pauses between tries have been doubling meanwhile.
-    within(400, || equal(plane.list("/api/v1/pods").len(), 9 * refusals.len()));
+    within(200, || equal(plane.list("/api/v1/pods").len(), 9 * refusals.len()));
     eventually(|| equal(plane.diagnoses().into_keys().filter(|name| name.contains('.')).collect::<Vec<_>>(), [""; 0]));
     assert_eq!(controller.metric("provdiag_workload_missing_pods", &[]), 0.0);
 }

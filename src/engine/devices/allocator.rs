@@ -57,7 +57,13 @@ pub fn can_allocate(inventory: &Inventory, requests: &[Vec<Way>], devices: &[&Pu
             way.option.wanted().unwrap_or_else(|| standings.iter().filter(|own| **own >= Standing::Tainted).count());
         (1..=usable.len().min(MOST_DEVICES)).contains(&count).then_some(Choice { way, usable, count })
     };
-    let choices: Vec<Vec<Choice>> = requests.iter().map(|ways| ways.iter().filter_map(choice).collect()).collect();
+    // The scheduler gives up at a selector that fails, and never comes to the ways after it.
+    let fails = |way: &Way| {
+        devices.iter().any(|own| !own.is_taken && matches!(way.standing(inventory, own), Standing::SelectorFails(_)))
+    };
+    let reached = |ways: &[Way]| ways.iter().position(fails).map_or(ways.len(), |last| last + 1);
+    let choices: Vec<Vec<Choice>> =
+        requests.iter().map(|ways| ways[..reached(ways)].iter().filter_map(choice).collect()).collect();
     let mut search = Search { devices, in_use: Vec::new(), values: Vec::new(), steps: 0 };
     choices.iter().all(|own| !own.is_empty()) && search.meet(&choices)
 }
