@@ -176,6 +176,15 @@ fn each_fault_of_a_device_claim_is_told_apart() {
         assert_has(&status["summary"], says);
         assert_eq!(status["reason"], "DeviceClaimUnsatisfiable");
     }
+
+    let failing =
+        json!({"name": "b", "deviceClassName": "gpu", "selectors": cel("device.attributes['a.io'].modle == 't4'")});
+    let ways = json!([{"name": "r", "firstAvailable": [{"name": "a", "deviceClassName": "gpu", "count": 2}, failing]}]);
+    let with_fallback = wanted().with_spec(json!({"devices": {"requests": ways}}));
+    let given_up = claimant
+        .with(json!({"status": {"conditions": [condition("PodScheduled", "False", "SchedulerError", "", 10)]}}));
+    let status = diagnose_whole(&beside_pools(&[node("apps", 1, 0), class, slice("a.io"), with_fallback, given_up]));
+    assert_has(&status["summary"], "A selector reads what the devices");
 }
 
 #[test]

@@ -125,8 +125,8 @@ fn in_the_devices(world: &World, simulation: &Simulation, history: &PodHistory) 
             .is_some_and(|ready| !world.clock.elapsed(ready, world.timing.silent_after));
         return (history.scheduler_said(Filter::Devices) && !is_new).then_some(DeviceFault::Unexplained);
     }
-    if let Some(pinned) = DeviceFault::pinned(at.demand) {
-        return Some(pinned);
+    if let Some(fault) = DeviceFault::failing_selector(at).or_else(|| DeviceFault::pinned(at.demand)) {
+        return Some(fault);
     }
     let fault = DeviceFault::on_suitable_nodes(at).filter(|_| !simulation.fits.iter().any(is_growing))?;
     // Where only nodes that shut the pod out have such devices, that is the thing to mend.

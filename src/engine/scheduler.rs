@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 use strum::IntoEnumIterator;
 
-use super::devices::allocator::Standing;
+use super::devices::allocator::{Outcome, Standing};
 use super::pod::demand::Demand;
 use super::pod::topology::RuleKind;
 use super::pod::volumes::VolumeFault;
@@ -67,18 +67,21 @@ fn run_filters(world: &World, demand: &Demand, nodes: &[NodeView], labels: &Node
         |filter: Filter, passing: NodeSet| passing.zeroes().for_each(|node| faults[node].add(filter, true));
 
     pass_only(Filter::Selector, labels.selected_by(demand.spec()));
-    if !demand.devices.is_empty() {
-        pass_only(
-            Filter::Devices,
-            labels.select(|node| demand.devices.are_on(world, nodes[node].node, Standing::Free)),
-        );
-    }
     for need in &demand.volumes.needs {
         pass_only(Filter::VolumeTopology, need.nodes_in_reach(nodes, labels));
     }
     for rule in demand.topology.hard_rules() {
         let permitted = labels.matching(&rule.key, |domain| demand.topology.permits(rule, domain, false));
         pass_only(filter_of(rule.kind), permitted);
+    }
+    if !demand.devices.is_empty() {
+        let outcomes: Vec<Outcome> =
+            nodes.iter().map(|view| demand.devices.allocate_on(world, view.node, Standing::Free)).collect();
+        let gives_up = outcomes.iter().zip(&faults).any(|own| own == (&Outcome::GivenUp, &Faults::NONE));
+        faults
+            .iter_mut()
+            .zip(outcomes)
+            .for_each(|(own, outcome)| own.add(Filter::Devices, gives_up || outcome != Outcome::Met));
     }
     faults
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::api::{Confidence, Reason};
-use crate::engine::devices::allocator::{Standing, Way};
+use crate::engine::devices::allocator::{Outcome, Standing, Way};
 use crate::engine::pod::demand::Demand;
 use crate::engine::pod::device_claims::ClaimUse;
 use crate::engine::pod::history::PodHistory;
@@ -133,6 +133,25 @@ impl DeviceFault {
                 Some((class_of(way), Lack::NotTogether))
             })?;
         Some(Self::Scarce { class, lack })
+    }
+
+    /// One that fails on any node ends the scheduler's try, although another node has the devices.
+    pub fn failing_selector(at: &Scene) -> Option<Self> {
+        let inventory = &at.world.devices;
+        let tried =
+            at.world.nodes.iter().zip(at.node_faults).filter(|(_, faults)| faults.admits()).map(|(view, _)| view);
+        tried
+            .filter(|view| at.demand.devices.allocate_on(at.world, view.node, Standing::Free) == Outcome::GivenUp)
+            .find_map(|view| {
+                at.demand.devices.requests_on(at.world.cluster, view.node).iter().flatten().find_map(|way| {
+                    inventory.on(view.node).into_iter().find_map(|device| match way.standing(inventory, device) {
+                        Standing::SelectorFails(source) => {
+                            Some(Self::Scarce { class: class_of(way), lack: Lack::SelectorFails(source.into()) })
+                        }
+                        _ => None,
+                    })
+                })
+            })
     }
 
     /// Whether the devices exist, and only other pods' claims are in the way.

@@ -47,31 +47,52 @@ impl<'a> Way<'a> {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Outcome {
+    Met,
+    Unmet,
+    /// The search came to a selector that fails, which ends the scheduler's try on every node.
+    GivenUp,
+}
+
 /// `least` is the standing that a device needs: `Taken` asks what a node with no pods could do.
-pub fn can_allocate(inventory: &Inventory, requests: &[Vec<Way>], devices: &[&Published], least: Standing) -> bool {
+pub fn allocate(inventory: &Inventory, requests: &[Vec<Way>], devices: &[&Published], least: Standing) -> Outcome {
     let choice = |way| {
         let standings: Vec<Standing> =
             devices.iter().map(|published| Way::standing(way, inventory, published)).collect();
         let usable: Vec<usize> = (0..devices.len()).filter(|device| standings[*device] >= least).collect();
         let count =
             way.option.wanted().unwrap_or_else(|| standings.iter().filter(|own| **own >= Standing::Tainted).count());
-        (1..=usable.len().min(MOST_DEVICES)).contains(&count).then_some(Choice { way, usable, count })
+        let is_tried = |published: &Published| !published.is_taken || way.option.wanted().is_none();
+        let fails = standings
+            .iter()
+            .zip(devices)
+            .any(|(own, device)| matches!(own, Standing::SelectorFails(_)) && is_tried(device));
+        Choice { way, usable, count, fails }
     };
-    // The scheduler gives up at a selector that fails, and never comes to the ways after it.
-    let fails = |way: &Way| {
-        devices.iter().any(|own| !own.is_taken && matches!(way.standing(inventory, own), Standing::SelectorFails(_)))
-    };
-    let reached = |ways: &[Way]| ways.iter().position(fails).map_or(ways.len(), |last| last + 1);
-    let choices: Vec<Vec<Choice>> =
-        requests.iter().map(|ways| ways[..reached(ways)].iter().filter_map(choice).collect()).collect();
-    let mut search = Search { devices, in_use: Vec::new(), values: Vec::new(), steps: 0 };
-    choices.iter().all(|own| !own.is_empty()) && search.meet(&choices)
+    let choices: Vec<Vec<Choice>> = requests.iter().map(|ways| ways.iter().map(choice).collect()).collect();
+    // A request for all devices has its selectors run before the search.
+    let has_failed = choices.iter().flatten().any(|choice| choice.fails && choice.way.option.wanted().is_none());
+    let mut search = Search { devices, in_use: Vec::new(), values: Vec::new(), steps: 0, has_failed };
+    let is_hopeless = choices.iter().any(|own| !own.iter().any(Choice::has_enough));
+    match search.meet(&choices) && !is_hopeless {
+        _ if search.has_failed => Outcome::GivenUp,
+        true => Outcome::Met,
+        false => Outcome::Unmet,
+    }
 }
 
 struct Choice<'a> {
     way: &'a Way<'a>,
     usable: Vec<usize>,
     count: usize,
+    fails: bool,
+}
+
+impl Choice<'_> {
+    fn has_enough(&self) -> bool {
+        (1..=self.usable.len().min(MOST_DEVICES)).contains(&self.count)
+    }
 }
 
 struct Search<'a> {
@@ -80,12 +101,16 @@ struct Search<'a> {
     /// By the constraint's number.
     values: Vec<(usize, &'a Attribute)>,
     steps: usize,
+    has_failed: bool,
 }
 
 impl<'a> Search<'a> {
     fn meet(&mut self, requests: &[Vec<Choice>]) -> bool {
         let Some((choices, rest)) = requests.split_first() else { return true };
-        choices.iter().any(|choice| self.take(choice, &choice.usable, choice.count, rest))
+        choices.iter().any(|choice| {
+            self.has_failed |= choice.fails && !choice.has_enough();
+            self.has_failed || (choice.has_enough() && self.take(choice, &choice.usable, choice.count, rest))
+        })
     }
 
     fn take(&mut self, choice: &Choice, from: &[usize], count: usize, rest: &[Vec<Choice>]) -> bool {

@@ -54,7 +54,7 @@ impl Selector {
     pub fn new(source: &str) -> Self {
         let is_small =
             source.len() <= LONGEST && source.matches(|c: char| c.is_ascii_punctuation()).count() <= MOST_SIGNS;
-        let parsed = is_small.then(|| Parser::new().max_recursion_depth(DEEPEST as u16).parse(source).ok()).flatten();
+        let parsed = is_small.then(|| parse(source)).flatten();
         let mut selector = Self::default();
         selector.program = parsed.and_then(|mut program| selector.prepare(&mut program, 0).map(|()| program));
         selector
@@ -155,6 +155,14 @@ impl Selector {
         }
         Ok(all.into())
     }
+}
+
+/// The parser's frames are so large that even a small expression can overflow an ordinary stack.
+fn parse(source: &str) -> Option<IdedExpr> {
+    let work = || Parser::new().max_recursion_depth(DEEPEST as u16).parse(source).ok();
+    std::thread::scope(|scope| {
+        std::thread::Builder::new().stack_size(64 << 20).spawn_scoped(scope, work).ok()?.join().ok()?
+    })
 }
 
 /// A loop over nothing, whose accumulator is the bound name.

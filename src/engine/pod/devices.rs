@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::device_claims::ClaimUse;
 use super::shape::Shape;
 use crate::cluster::{Cluster, Sight};
-use crate::engine::devices::allocator::{Standing, Way, can_allocate};
+use crate::engine::devices::allocator::{Outcome, Standing, Way, allocate};
 use crate::engine::world::World;
 use crate::name::Name;
 use crate::objects::{DeviceConstraint, DeviceOption, Kind, Node, WantedDevices};
@@ -110,15 +110,21 @@ impl Devices {
 
     /// `least` is the standing that a device needs.
     pub fn are_on(&self, world: &World, node: &Node, least: Standing) -> bool {
+        self.allocate_on(world, node, least) == Outcome::Met
+    }
+
+    pub fn allocate_on(&self, world: &World, node: &Node, least: Standing) -> Outcome {
         let allows = |claim: &ClaimUse| match claim {
             ClaimUse::Allocated(_, nodes) => nodes.as_ref().is_none_or(|nodes| node.is_in(nodes)),
             ClaimUse::Deleting(_) | ClaimUse::Full(_) => false,
             ClaimUse::Wanted(_) | ClaimUse::Unknown(..) => true,
         };
-        let can_be_met = || {
-            let requests = self.requests_on(world.cluster, node);
-            self.unknown.is_none() && can_allocate(&world.devices, &requests, &world.devices.on(node), least)
-        };
-        self.is_empty() || (self.claims.iter().all(allows) && (self.is_blind || can_be_met()))
+        match self.claims.iter().all(allows) {
+            true if self.is_empty() || self.is_blind => Outcome::Met,
+            true if self.unknown.is_none() => {
+                allocate(&world.devices, &self.requests_on(world.cluster, node), &world.devices.on(node), least)
+            }
+            _ => Outcome::Unmet,
+        }
     }
 }
