@@ -226,10 +226,11 @@ impl Plane {
         self.kubeconfig(ADMIN_USER, None)
     }
 
-    /// A command that finds this cluster, and kubectl on its PATH.
+    /// A command that finds this cluster, and kubectl and provdiag on its PATH.
     pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
-        let path = format!("{}:{}", tool("kubernetes", "").display(), std::env::var("PATH").unwrap_or_default());
+        let (tools, ours) = (tool("kubernetes", ""), super::binary().with_file_name(""));
+        let path = format!("{}:{}:{}", tools.display(), ours.display(), std::env::var("PATH").unwrap_or_default());
         command
             .env("KUBECONFIG", self.admin_kubeconfig())
             .env("KUBECACHEDIR", self.path("kubectl-cache"))

@@ -12,6 +12,15 @@ pub fn read(path: &str) -> String {
     std::fs::read_to_string(repository().join(path)).unwrap()
 }
 
+pub fn read_yaml(path: &str) -> Value {
+    serde_saphyr::from_str(&read(path)).unwrap()
+}
+
+/// The fenced blocks of one language on a page.
+pub fn examples(path: &str, language: &str) -> Vec<String> {
+    matches(&format!("(?s)```{language}\n(.*?)```"), &read(path))
+}
+
 fn matches(pattern: &str, text: &str) -> Vec<String> {
     let found: Vec<String> =
         Regex::new(pattern).unwrap().captures_iter(text).map(|found| found[1].to_owned()).collect();
@@ -34,7 +43,7 @@ fn the_runbook_has_every_reason_under_its_category_and_every_alerts_link() {
 #[test]
 fn the_reference_has_every_flag_default_field_and_metric() {
     let reference = read("docs/reference.md");
-    for command in ["run", "explain", "check", "capacity", "incidents", "snapshot"] {
+    for command in ["run", "explain", "check", "capacity", "incidents", "snapshot", "mcp"] {
         let help = run(&[command, "--help"], b"").stdout.split_whitespace().collect::<Vec<_>>().join(" ");
         for entry in help.split(" --").skip(1).filter(|entry| !entry.starts_with("help")) {
             let flag = format!("`--{}`", entry.split(' ').next().unwrap());

@@ -25,14 +25,17 @@ mod fixes;
 mod incidents;
 mod input;
 mod karpenter;
+mod laptop;
 mod layers;
 mod manifests;
+mod mcp;
 mod monitoring;
 mod newer_karpenter;
 mod offline;
 mod packaging;
 mod parsers;
 mod placement;
+mod pull_requests;
 mod reasons;
 mod released;
 #[path = "../oracles/scheduler.rs"]

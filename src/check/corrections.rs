@@ -16,8 +16,16 @@ pub struct Correction {
 }
 
 /// The correct forms of what Microsoft's published examples and older releases' manifests get wrong.
-fn hint(path: &str) -> Option<&'static str> {
-    Some(match path {
+fn hint(path: &str, manifest: &Value) -> Option<String> {
+    let (spec, field) = (&manifest["spec"], path.rsplit('.').next().unwrap_or(path));
+    let misplaced = |field: &str| spec.get(field).or(spec["template"].get(field));
+    let form = match path {
+        _ if path.strip_prefix("spec.template.spec.") == Some(field)
+            && misplaced(field).is_some()
+            && ["requirements", "nodeClassRef"].contains(&field) =>
+        {
+            "move the one that you wrote here"
+        }
         "spec.disruption.expireAfter" | "spec.expireAfter" => "move it to spec.template.spec.expireAfter",
         "spec.disruption.consolidateAfter" => "add consolidateAfter: 0s, whatever the policy",
         "spec.template.spec.requirements" => "add requirements: [] to allow every size",
@@ -34,20 +42,27 @@ fn hint(path: &str) -> Option<&'static str> {
         | "spec.template.spec.weight"
         | "spec.template.spec.disruption" => "move it under spec",
         _ if path.contains(".nodeClassRef") => {
-            "write nodeClassRef: {group: karpenter.azure.com, kind: AKSNodeClass, name: default}"
+            let written = &spec["template"]["spec"]["nodeClassRef"];
+            let name = written["name"].as_str().or(written.as_str()).filter(|name| !name.is_empty());
+            let name = name.map_or_else(|| "<your class>".to_owned(), |name| one_line(name, 253));
+            return Some(format!(
+                "write nodeClassRef: {{group: karpenter.azure.com, kind: AKSNodeClass, name: {name}}}"
+            ));
         }
         _ => return None,
-    })
+    };
+    Some(form.to_owned())
 }
 
-pub fn correct(Fault { path, breach }: Fault) -> Correction {
+pub fn correct(Fault { path, breach }: Fault, manifest: &Value) -> Correction {
     let (message, may_be_newer) = match breach {
-        Breach::Missing => {
-            (format!("{path} is required{}", hint(&path).map(|form| format!("; {form}")).unwrap_or_default()), false)
-        }
+        Breach::Missing => (
+            format!("{path} is required{}", hint(&path, manifest).map(|form| format!("; {form}")).unwrap_or_default()),
+            false,
+        ),
         Breach::UnknownField { name, known } => {
             let meant = || near_miss(&name, known.iter().copied()).map(|meant| format!("write {meant}"));
-            let form = hint(&path).map(str::to_owned).or_else(meant);
+            let form = hint(&path, manifest).or_else(meant);
             let may_be_newer = form.is_none() && path != name;
             let form = form.unwrap_or_else(|| format!("the fields here are {}", either(&known)));
             (format!("{path} is not a field; {form}"), may_be_newer)

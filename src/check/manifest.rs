@@ -6,53 +6,75 @@ use std::sync::LazyLock;
 use serde_json::Value;
 
 use super::corrections::{Correction, correct, restricted_labels};
-use super::finding::{Finding, Severity};
+use super::finding::{Finding, Severity, Subject};
 use super::schema::{Breach, Schema};
 use crate::objects::Kind;
 use crate::phrases::either;
+use crate::sources::Location;
 
-const CODE: &str = "InvalidManifest";
+pub(super) const CODE: &str = "InvalidManifest";
 
 static USUAL_SCHEMAS: LazyLock<Value> = LazyLock::new(|| {
     let options = serde_saphyr::options! { strict_booleans: true };
     serde_saphyr::from_str_with_options(include_str!("usual_schemas.yaml"), options).expect("the schemas are YAML")
 });
 
+#[derive(Clone)]
+struct Manifest {
+    value: Value,
+    subject: Subject,
+    at: Location,
+}
+
 /// Gathers manifests and CRDs, which may come in any order.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Manifests {
     definitions: BTreeMap<Kind, Value>,
     /// By kind and apiVersion.
-    karpenters: BTreeMap<(Kind, String), Vec<Value>>,
-    slips: Vec<Finding>,
+    karpenters: BTreeMap<(Kind, String), Vec<Manifest>>,
+    /// Each with the kind that was meant.
+    slips: Vec<(Manifest, Kind)>,
 }
 
 impl Manifests {
+    /// Returns whether it is one of Karpenter's CRDs.
+    pub fn define(&mut self, definition: &Value) -> bool {
+        let spec = &definition["spec"];
+        let (group, defined) =
+            (spec["group"].as_str().unwrap_or_default(), spec["names"]["kind"].as_str().unwrap_or_default());
+        let kind = Kind::find(Some(&format!("{group}/")), defined).filter(|kind| kind.is_karpenters());
+        self.definitions.extend(kind.map(|kind| (kind, definition.clone())));
+        kind.is_some()
+    }
+
     /// Returns whether it is one of Karpenter's CRDs or a slip for a kind that we know, which nothing else reads.
-    pub fn add(&mut self, manifest: &Value) -> bool {
-        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let (api_version, name) = (text(&manifest["apiVersion"]), text(&manifest["kind"]));
-        if name == "CustomResourceDefinition" {
-            let (group, defined) = (text(&manifest["spec"]["group"]), text(&manifest["spec"]["names"]["kind"]));
-            let kind = Kind::find(Some(&format!("{group}/")), &defined).filter(|kind| kind.is_karpenters());
-            self.definitions.extend(kind.map(|kind| (kind, manifest.clone())));
-            return kind.is_some();
-        }
-        // What the API server has stored, it has accepted, and a snapshot holds only part of it.
-        let is_stored = ["uid", "creationTimestamp"].iter().any(|field| manifest["metadata"].get(field).is_some());
-        let known = Kind::find(Some(&api_version), &name);
-        match (known, Kind::meant_by(&api_version, &name)) {
-            (Some(_), _) if is_stored => false,
-            (Some(kind), _) if kind.is_karpenters() => {
-                self.karpenters.entry((kind, api_version)).or_default().push(manifest.clone());
-                false
+    pub fn add(&mut self, value: &Value, subject: &Subject, at: &Location) -> bool {
+        let (api_version, name) = (value["apiVersion"].as_str().unwrap_or_default(), subject.kind.as_str());
+        let manifest = || Manifest { value: value.clone(), subject: subject.clone(), at: at.clone() };
+        match Kind::find(Some(api_version), name) {
+            None if name == "CustomResourceDefinition" => return self.define(value),
+            Some(_) if is_stored(value) => return false,
+            Some(kind) if kind.is_karpenters() => {
+                self.karpenters.entry((kind, api_version.to_owned())).or_default().push(manifest());
+                return false;
             }
-            (_, Some(meant)) if !is_stored || !api_version.is_empty() => {
-                self.slips.push(slip(manifest, meant, meant.api_version()));
-                true
-            }
-            _ => false,
+            _ => {}
         }
+        let meant = Kind::meant_by(api_version, name).filter(|_| !is_stored(value) || !api_version.is_empty());
+        self.slips.extend(meant.map(|meant| (manifest(), meant)));
+        meant.is_some()
+    }
+
+    /// Takes the CRDs that it lacks from another.
+    pub fn define_as(&mut self, other: &Self) {
+        for (kind, definition) in &other.definitions {
+            self.definitions.entry(*kind).or_insert_with(|| definition.clone());
+        }
+    }
+
+    /// Keeps the CRDs.
+    pub fn clear(&mut self) {
+        (self.karpenters, self.slips) = Default::default();
     }
 
     /// The kinds that have manifests to judge, and no CRD.
@@ -61,8 +83,9 @@ impl Manifests {
     }
 
     /// The error is for a CRD that cannot be used.
-    pub fn validate(self) -> Result<Vec<Finding>, String> {
-        let mut findings = self.slips;
+    pub fn validate(&self) -> Result<Vec<Finding>, String> {
+        let mut findings: Vec<Finding> =
+            self.slips.iter().map(|(manifest, meant)| slip(manifest, *meant, meant.api_version())).collect();
         for ((kind, api_version), manifests) in &self.karpenters {
             let definition = self.definitions.get(kind);
             let (written, instead) = match definition {
@@ -85,6 +108,17 @@ impl Manifests {
     }
 }
 
+impl Manifest {
+    fn finding(&self, severity: Severity, message: &str) -> Finding {
+        Finding { location: Some(self.at.clone()), ..Finding::new(severity, CODE, self.subject.clone(), message) }
+    }
+}
+
+/// What the API server has stored, it has accepted, and a snapshot holds only part of it.
+pub(super) fn is_stored(manifest: &Value) -> bool {
+    ["uid", "creationTimestamp"].iter().any(|field| manifest["metadata"].get(field).is_some())
+}
+
 /// The schema of the version, or else the apiVersions that are served.
 fn schema_in<'a>(definition: &'a Value, api_version: &str) -> (Option<&'a Value>, Option<String>) {
     let spec = &definition["spec"];
@@ -98,40 +132,41 @@ fn schema_in<'a>(definition: &'a Value, api_version: &str) -> (Option<&'a Value>
     }
 }
 
-fn by_definition(schema: &Schema, manifest: &Value) -> Vec<Finding> {
-    let mut labels = restricted_labels(manifest);
-    let faults = schema.faults(manifest).into_iter().map(|fault| {
+fn by_definition(schema: &Schema, manifest: &Manifest) -> Vec<Finding> {
+    let mut labels = restricted_labels(&manifest.value);
+    let faults = schema.faults(&manifest.value).into_iter().map(|fault| {
         let severity =
             if matches!(fault.breach, Breach::Unjudged { .. }) { Severity::Warning } else { Severity::Error };
         let is_rule = matches!(fault.breach, Breach::Rule { .. });
-        let fault = correct(fault);
+        let fault = correct(fault, &manifest.value);
         // The CRD's rule names neither the label nor the one that was meant.
         let label = labels.iter().position(|label| is_rule && label.path == fault.path && !label.may_be_newer);
         let message = label.map_or(fault.message, |position| labels.remove(position).message);
-        Finding::new(severity, CODE, title(manifest), &message)
+        manifest.finding(severity, &message)
     });
     faults.collect()
 }
 
-fn by_usual_schema(schema: &Schema, manifest: &Value) -> Vec<Finding> {
+fn by_usual_schema(schema: &Schema, manifest: &Manifest) -> Vec<Finding> {
     let finding = |Correction { message, may_be_newer, .. }| match may_be_newer {
-        true => Finding::warning(CODE, title(manifest), &format!("{message}. A newer Karpenter may accept it")),
-        false => Finding::new(Severity::Error, CODE, title(manifest), &message),
+        true => manifest.finding(Severity::Warning, &format!("{message}. A newer Karpenter may accept it")),
+        false => manifest.finding(Severity::Error, &message),
     };
-    schema.faults(manifest).into_iter().map(correct).chain(restricted_labels(manifest)).map(finding).collect()
+    schema
+        .faults(&manifest.value)
+        .into_iter()
+        .map(|fault| correct(fault, &manifest.value))
+        .chain(restricted_labels(&manifest.value))
+        .map(finding)
+        .collect()
 }
 
-fn slip(manifest: &Value, meant: Kind, served: &str) -> Finding {
-    let given = |field: &str| manifest[field].as_str().unwrap_or("none");
+fn slip(manifest: &Manifest, meant: Kind, served: &str) -> Finding {
+    let given = |field: &str| manifest.value[field].as_str().unwrap_or("none");
     let (kind, api_version) = (given("kind"), given("apiVersion"));
     let message = format!(
         "Kind {kind} with apiVersion {api_version} is not served; write apiVersion: {served} and kind: {}",
         meant.name()
     );
-    Finding::new(Severity::Error, CODE, title(manifest), &message)
-}
-
-fn title(manifest: &Value) -> String {
-    let parts = [&manifest["kind"], &manifest["metadata"]["namespace"], &manifest["metadata"]["name"]];
-    parts.into_iter().filter_map(Value::as_str).collect::<Vec<_>>().join("/")
+    manifest.finding(Severity::Error, &message)
 }

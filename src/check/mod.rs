@@ -1,42 +1,53 @@
 //! Findings about a cluster or its manifests, before any pod is stuck.
 
+mod aftermath;
 mod corrections;
 mod finding;
 mod loss;
 mod manifest;
+mod other_kinds;
 mod pools;
+mod proposal;
 mod refusals;
+mod report;
 mod schema;
 mod together;
 mod untried;
 mod workloads;
 mod zones;
 
-pub use finding::{Finding, Severity};
+pub use finding::{Finding, Severity, Subject};
 pub use loss::Loss;
-pub use manifest::Manifests;
+pub use proposal::Proposal;
+pub use report::Report;
 
-use std::collections::BTreeSet;
-
-use crate::cluster::Cluster;
 use crate::engine::{Engine, Timing};
 
-pub struct Examined {
-    pub findings: Vec<Finding>,
-    /// The workloads that there was no pool to try on.
-    pub untried: BTreeSet<String>,
-}
-
-/// Everything but the manifests' validity, errors first. With a loss, only what could not come back from it.
-pub fn examine(mut cluster: Cluster, loss: &Loss, now: jiff::Timestamp) -> Examined {
+/// With a loss, the findings about the cluster are only what could not come back from it.
+pub fn examine(proposal: Proposal, loss: &Loss) -> Result<Report, String> {
+    let Proposal { loader, manifests, replaced, locations, unusual, .. } = proposal;
+    let mut findings = manifests.validate()?;
+    let (mut cluster, now) = loader.finish();
+    replaced.play_out(&mut cluster, now);
     let trials = workloads::trials(&cluster, loss, now);
     loss.apply(&mut cluster);
+
     let mut engine = Engine::new(&cluster, &Timing::default(), now);
-    let mut findings = workloads::examine(&mut engine, &trials, loss, now);
+    findings.extend(workloads::examine(&mut engine, &trials, loss, now));
     if loss.is_none() {
         findings.extend(refusals::examine(engine.world(), &trials));
         findings.extend(pools::examine(engine.world()));
         findings.extend(zones::examine(engine.world()));
     }
-    Examined { untried: untried::untried(&mut engine, &trials, &findings), findings }
+    findings.sort_by(|a, b| (a.severity, &a.object).cmp(&(b.severity, &b.object)));
+
+    let demand_of = |finding: &Finding| {
+        let spec = &cluster.workload(&finding.object.as_workload())?.spec;
+        Some((finding.object.clone(), (spec.pod_template().clone(), spec.wanted_pods())))
+    };
+    let demands = findings.iter().filter_map(demand_of).collect();
+    let without_pool = untried::untried(&mut engine, &trials, &findings);
+    let mut report = Report { findings, without_pool, unusual, old: 0, has_read_all: true, locations, demands };
+    report.locate();
+    Ok(report)
 }

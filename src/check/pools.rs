@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::finding::{Finding, Severity};
+use super::finding::{Finding, Severity, Subject};
 use crate::cloud::{Size, Usage};
 use crate::engine::World;
 use crate::engine::prospects::{simulate_any_pod, why_pool_launches_nothing};
@@ -19,11 +19,14 @@ pub fn examine(world: &World) -> Vec<Finding> {
     let any_pod = simulate_any_pod(world);
     let mut findings = Vec::new();
     for (position, pool) in world.node_pools.iter().enumerate().filter(|(_, pool)| pool.pool.spec.replicas.is_none()) {
-        let object = || format!("{}/{}", Kind::NodePool.name(), pool.name());
+        let object = || Subject::named(Kind::NodePool.name(), pool.name());
         let id = PoolId::Karpenter(position);
-        if let Some(cause) = any_pod.fit(id).and_then(|fit| why_pool_launches_nothing(pool, fit)) {
+        let faults = any_pod.fit(id).map(|fit| why_pool_launches_nothing(pool, fit)).unwrap_or_default();
+        for cause in &faults {
             let summary = summary_of(cause, &any_pod.scene(world, Some(id)));
             findings.push(Finding::new(Severity::Error, cause.reason(), object(), &summary));
+        }
+        if !faults.is_empty() {
             continue;
         }
         let overlapping: Vec<_> = world.node_pools[position + 1..]
@@ -69,7 +72,7 @@ pub fn examine(world: &World) -> Vec<Finding> {
             .extend(sizes.iter().filter(|_| names_sizes).filter_map(|size| missing_in(world, size, zones(), object())));
     }
     for (pool, size) in world.agent_pools.iter().filter_map(|pool| Some((pool, world.size_of(pool)?))) {
-        let object = || format!("AgentPool/{}", pool.name);
+        let object = || Subject::named("AgentPool", &pool.name);
         let growth = i64::from(pool.max_count().unwrap_or(0).saturating_sub(pool.count())) * i64::from(size.vcpus);
         findings.extend(quota_gap(world, &[size], pool.is_spot(), growth, "max-count", object()));
         findings.extend(missing_in(world, size, pool.zones.iter().map(|zone| zone.as_str()), object()));
@@ -102,7 +105,7 @@ fn overlap(a: &NodePoolModel, b: &NodePoolModel) -> bool {
         && agree(b, a)
 }
 
-fn quota_gap(world: &World, sizes: &[&Size], spot: bool, wanted: i64, cap: &str, object: String) -> Option<Finding> {
+fn quota_gap(world: &World, sizes: &[&Size], spot: bool, wanted: i64, cap: &str, object: Subject) -> Option<Finding> {
     let cloud = world.cloud();
     let families: BTreeSet<&str> = sizes.iter().map(|size| size.quota_family.as_str()).collect();
     // A family without a row is unknown, and may have any amount.
@@ -121,7 +124,12 @@ fn quota_gap(world: &World, sizes: &[&Size], spot: bool, wanted: i64, cap: &str,
     ))
 }
 
-fn missing_in<'a>(world: &World, size: &Size, zones: impl Iterator<Item = &'a str>, object: String) -> Option<Finding> {
+fn missing_in<'a>(
+    world: &World,
+    size: &Size,
+    zones: impl Iterator<Item = &'a str>,
+    object: Subject,
+) -> Option<Finding> {
     let sku = world.cloud().sku(&size.name)?;
     let missing: BTreeSet<&str> = zones.filter(|zone| !sku.is_sold_in(zone)).collect();
     (!missing.is_empty()).then(|| {

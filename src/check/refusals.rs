@@ -10,20 +10,13 @@ use crate::engine::packing::{Admitted, Batch, Closed, admit};
 use crate::explain::{describe_bar, describe_spent};
 use crate::objects::{Kind, PodSpec, Workload};
 
-fn object(WorkloadId { namespace, kind, name }: &WorkloadId) -> String {
-    format!("{kind}/{namespace}/{name}")
-}
-
 pub fn examine(world: &World, trials: &[Trial]) -> Vec<Finding> {
     let cluster = world.cluster;
     let mut findings = Vec::new();
-    for ((kind, key), workload) in
-        cluster.workloads.iter().filter(|(_, own)| !own.is_over() && own.spec.wanted_pods() > 0)
-    {
-        let id = WorkloadId::new(&key.namespace, kind.name(), &key.name);
-        let spec = cluster.as_admitted(&key.namespace, (*workload.spec.pod_template().spec).clone());
+    for (id, workload) in cluster.all_workloads().filter(|(_, own)| !own.is_over() && own.spec.wanted_pods() > 0) {
+        let spec = cluster.as_admitted(&id.namespace, (*workload.spec.pod_template().spec).clone());
         let lasting = Bar::lasting(cluster, &id, &spec).into_iter().next().map(|bar| {
-            Finding::new(Severity::Error, bar.reason(), object(&id), &describe_bar(cluster, &key.namespace, &bar, ""))
+            Finding::new(Severity::Error, bar.reason(), (&id).into(), &describe_bar(cluster, &id.namespace, &bar, ""))
         });
         findings.extend(lasting.or_else(|| stalled_rollout(world, &id, workload, &spec)));
     }
@@ -45,7 +38,7 @@ fn over_quota(world: &World, trial: &Trial, Admitted { batches, closed }: Admitt
     let made = replicas.wanted - replicas.lacking() + batches.iter().map(|batch| batch.count).sum::<usize>();
     let spent = describe_spent(world.cluster, quota, needed, "The namespace's workloads");
     let message = format!("Only {made} of its {} replicas can be made. {spent}", replicas.wanted);
-    Some(Finding::new(Severity::Error, closed.reason(), trial.object(), &message))
+    Some(Finding { replicas: Some(made), ..Finding::new(Severity::Error, closed.reason(), trial.object(), &message) })
 }
 
 /// A Deployment that may not stop a pod before it has made one more.
@@ -61,5 +54,5 @@ fn stalled_rollout(world: &World, id: &WorkloadId, workload: &Workload, spec: &P
         full.metadata.name
     );
     (id.kind == Kind::Deployment.name() && surge > 0 && unavailable == 0 && is_whole())
-        .then(|| Finding::warning("RolloutOutOfQuota", object(id), &message))
+        .then(|| Finding::warning("RolloutOutOfQuota", id.into(), &message))
 }

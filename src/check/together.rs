@@ -2,12 +2,12 @@
 
 use jiff::Timestamp;
 
-use super::finding::{Finding, Severity};
+use super::finding::{Finding, Severity, Subject};
 use crate::api::{Confidence, Reason, State};
 use crate::engine::World;
 use crate::engine::packing::{Batch, Outlook, Replicas, Uncounted, Wall};
 use crate::explain::Capacity;
-use crate::objects::Kind;
+use crate::objects::{Key, Kind};
 
 pub fn examine(world: &World, workloads: &[&Replicas]) -> Vec<Finding> {
     let lacking = workloads.iter().copied().filter(|own| own.lacking() > 0);
@@ -17,7 +17,8 @@ pub fn examine(world: &World, workloads: &[&Replicas]) -> Vec<Finding> {
     let stopped = alone.chunks(1).chain([&together[..]]).flat_map(|group| stopped_short(world, group));
     let finding = |(reason, capacity, wall): (Reason, Capacity, String)| {
         let message = format!("Only {} of its {} replicas can run. {wall}", capacity.reachable, capacity.wanted);
-        Finding::new(Severity::Error, reason, object(&capacity), &message)
+        let (pool, replicas) = (capacity.nodes.first().map(|nodes| nodes.pool.clone()), Some(capacity.reachable));
+        Finding { pool, replicas, ..Finding::new(Severity::Error, reason, object(&capacity), &message) }
     };
     stopped.filter(|(reason, ..)| !reason.is_before_scheduling()).map(finding).collect()
 }
@@ -35,8 +36,8 @@ pub fn examine_maxima(world: &World, workloads: &[&Replicas], now: Timestamp) ->
     workloads.iter().filter_map(at_maximum).collect()
 }
 
-fn object(capacity: &Capacity) -> String {
-    format!("{}/{}/{}", capacity.kind, capacity.namespace, capacity.name)
+fn object(capacity: &Capacity) -> Subject {
+    Subject { kind: capacity.kind.clone(), key: Key::new(&capacity.namespace, &capacity.name) }
 }
 
 /// Those that surely meet a wall, each with the words for all of its walls.

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use super::finding::Finding;
+use super::finding::{Finding, Subject};
 use super::workloads::Trial;
 use crate::api::Reason;
 use crate::engine::{Cause, Engine};
 use crate::objects::Kind;
 
-/// Each as `Kind/namespace/name`. One that has a finding was judged.
-pub fn untried(engine: &mut Engine, trials: &[Trial], findings: &[Finding]) -> BTreeSet<String> {
+/// One that has a finding was judged.
+pub fn untried(engine: &mut Engine, trials: &[Trial], findings: &[Finding]) -> BTreeSet<Subject> {
     let world = engine.world();
     if world.cluster.sees_all(Kind::Pod) && !world.cluster.from_files {
         return BTreeSet::new();
@@ -20,7 +20,7 @@ pub fn untried(engine: &mut Engine, trials: &[Trial], findings: &[Finding]) -> B
         let cause = &engine.diagnose(&pods.pod).shared.cause;
         cause.reason() == Reason::NoNodePools || matches!(cause, Cause::Pinned(_))
     };
-    let mut untried: BTreeSet<String> =
+    let mut untried: BTreeSet<Subject> =
         trials.iter().filter(|trial| has_no_pools || lacks_its_pool(trial)).map(Trial::object).collect();
     for finding in findings {
         untried.remove(&finding.object);

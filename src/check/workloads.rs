@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use super::finding::{Finding, Severity};
+use super::finding::{Finding, Severity, Subject};
 use super::loss::Loss;
 use super::together;
 use crate::api::{Confidence, Reason, State};
@@ -35,9 +35,8 @@ enum Verdict {
 }
 
 impl Trial {
-    pub fn object(&self) -> String {
-        let WorkloadId { namespace, kind, name } = &self.replicas.workload;
-        format!("{kind}/{namespace}/{name}")
+    pub fn object(&self) -> Subject {
+        (&self.replicas.workload).into()
     }
 }
 
@@ -103,7 +102,7 @@ fn not_covered(trial: &Trial) -> Option<Finding> {
     Some(Finding::warning("NotCoveredByNodePool", trial.object(), &message))
 }
 
-fn judge(engine: &mut Engine, pods: &Template, object: String) -> Verdict {
+fn judge(engine: &mut Engine, pods: &Template, object: Subject) -> Verdict {
     let diagnosis = engine.diagnose(&pods.pod).shared;
     let (reason, world) = (diagnosis.cause.reason(), engine.world());
     let prospects = Prospects::of(world, &diagnosis.simulation);
@@ -136,7 +135,8 @@ fn judge(engine: &mut Engine, pods: &Template, object: String) -> Verdict {
     if is_blocked && !is_unknowable && (pods.count > 0 || !is_about_room) {
         let status = Explanation::with_own_fixes(engine, &pods.pod).status;
         let advice = status.fixes.first().map(|fix| format!(". {}", fix.summary)).unwrap_or_default();
-        return Verdict::Fails(Finding::new(Severity::Error, reason, object, &format!("{}{advice}", status.summary)));
+        let finding = Finding::new(Severity::Error, reason, object, &format!("{}{advice}", status.summary));
+        return Verdict::Fails(Finding { pool: status.pool.map(Name::from), ..finding });
     }
     if is_unknowable { Verdict::Unsure } else { Verdict::Passes { has_node_pool: prospects.has_node_pool } }
 }

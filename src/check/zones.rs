@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::finding::Finding;
+use super::finding::{Finding, Subject};
 use crate::engine::World;
 use crate::engine::world::agent_pool::AgentPool;
 use crate::phrases::all_of;
@@ -30,7 +30,8 @@ fn examine_family(world: &World, family: &[&AgentPool]) -> Vec<Finding> {
     if covered.len() < 2 && (single.is_empty() || multiple.is_empty()) {
         return Vec::new();
     }
-    let (object, names) = (|| format!("AgentPool/{}", single[0].name), all_of(single.iter().map(|pool| &pool.name)));
+    let (object, names) =
+        (|| Subject::named("AgentPool", &single[0].name), all_of(single.iter().map(|pool| &pool.name)));
     let each = |figure: &dyn Fn(&AgentPool) -> u32| {
         all_of(single.iter().map(|pool| format!("{} for {}", figure(pool), pool.name)))
     };

@@ -24,26 +24,40 @@ use crate::spelling::nearest;
 pub struct Args {
     /// A workload such as deployment/web; all of them together if left out
     #[arg(value_name = "KIND/NAME")]
-    target: Option<String>,
+    pub target: Option<String>,
     #[command(flatten)]
-    scope: Scope,
+    pub scope: Scope,
     /// How many replicas are wanted, in place of the autoscaler's maximum or today's number
     #[arg(long, value_name = "N", requires = "target", value_parser = clap::value_parser!(u32).range(..=MOST_REPLICAS as i64))]
-    replicas: Option<u32>,
+    pub replicas: Option<u32>,
     /// Suppose that this zone is down
     #[arg(long, value_name = "ZONE")]
-    without_zone: Option<String>,
+    pub without_zone: Option<String>,
     /// Suppose that this pool is gone
     #[arg(long, value_name = "POOL")]
-    without_pool: Option<String>,
+    pub without_pool: Option<String>,
     /// How to print the answer
     #[arg(short, long, default_value = "text", value_name = "FORMAT")]
-    output: Format,
+    pub output: Format,
     #[command(flatten)]
-    input: Input,
+    pub input: Input,
 }
 
+pub const PARTLY_READ: &str = "part of the input or the cluster could not be read, so a wall may have been missed";
+
 pub async fn run(args: Args) -> Result<ExitCode> {
+    let output = args.output;
+    let (answers, has_read_all) = answer(args).await?;
+    print(output, &answers).or_else(|error| if has_reader_left(&error) { Ok(()) } else { Err(error) })?;
+    let meets_a_wall = answers.iter().any(|answer| answer.wall.is_some());
+    if !meets_a_wall && !has_read_all {
+        bail!(PARTLY_READ);
+    }
+    Ok(ExitCode::from(u8::from(meets_a_wall)))
+}
+
+/// With whether all of the input was read.
+pub async fn answer(args: Args) -> Result<(Vec<Capacity>, bool)> {
     let Args { target, scope, replicas, without_zone, without_pool, output, input } = args;
     let mut loader = Loader::new(input.now, !input.files.is_empty());
     let (default_namespace, receipt) = if input.files.is_empty() {
@@ -86,14 +100,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let is_shared = !ahead.is_empty() || batches.iter().filter(|own| !own.is_empty()).count() > 1;
     let outlooks = Outlook::of(world, &ahead, &batches);
     let answers = asked.iter().zip(&outlooks).map(|(own, outlook)| Capacity::of(world, own, outlook, is_shared));
-    let answers: Vec<Capacity> = answers.collect();
-
-    print(output, &answers).or_else(|error| if has_reader_left(&error) { Ok(()) } else { Err(error) })?;
-    let meets_a_wall = answers.iter().any(|answer| answer.wall.is_some());
-    if !meets_a_wall && !receipt.problems.is_empty() {
-        bail!("part of the input or the cluster could not be read, so a wall may have been missed");
-    }
-    Ok(ExitCode::from(u8::from(meets_a_wall)))
+    Ok((answers.collect(), receipt.problems.is_empty()))
 }
 
 fn title(id: &WorkloadId) -> String {

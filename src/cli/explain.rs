@@ -28,19 +28,19 @@ use crate::sources::{Loader, revisions};
 pub struct Args {
     /// A pod, or a workload such as deployment/web; every stuck pod if left out
     #[arg(value_name = "POD | KIND/NAME")]
-    target: Option<String>,
+    pub target: Option<String>,
     #[command(flatten)]
-    scope: Scope,
+    pub scope: Scope,
     /// How to print the diagnoses
     #[arg(short, long, default_value = "text", value_name = "FORMAT")]
-    output: Format,
+    pub output: Format,
     /// Print each workload's stages, steps, pools, nodes, evidence and every fix
     #[arg(short, long)]
-    verbose: bool,
+    pub verbose: bool,
     #[command(flatten)]
-    input: Input,
+    pub input: Input,
     #[command(flatten)]
-    timing: TimingArgs,
+    pub timing: TimingArgs,
 }
 
 impl Selection {
@@ -51,7 +51,26 @@ impl Selection {
     }
 }
 
-pub async fn run(mut args: Args) -> Result<()> {
+pub enum Answer {
+    /// By incident, for a person who named nothing.
+    Overview(Page),
+    Diagnoses(Vec<ProvisioningDiagnosis>, Timestamp),
+    AllClear(String),
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    let (output, is_verbose, mut page) = (args.output, args.verbose, Page::for_stdout());
+    match (answer(args).await?, output) {
+        (Answer::Overview(overview), _) => page = overview,
+        (Answer::Diagnoses(diagnoses, now), Format::Text) => report::write(&mut page, &diagnoses, is_verbose, now),
+        (Answer::AllClear(sentence), Format::Text) => page.paragraph(0, &sentence),
+        (Answer::Diagnoses(diagnoses, _), _) => return print_list(output, &diagnoses),
+        (Answer::AllClear(_), _) => return print_list::<ProvisioningDiagnosis>(output, &[]),
+    }
+    page.print()
+}
+
+pub async fn answer(mut args: Args) -> Result<Answer> {
     let mut loader = Loader::new(args.input.now, !args.input.files.is_empty());
     let (mut stored, mut incidents) = (Vec::new(), Some(Vec::new()));
     let (selection, receipt) = if args.input.files.is_empty() {
@@ -59,7 +78,7 @@ pub async fn run(mut args: Args) -> Result<()> {
         let selection = Selection::new(&args.scope, Some(client.default_namespace()), args.target.as_deref(), "pod");
         let need = Need::PodsOf(selection.namespace.as_deref());
         let receipt = match args.input.read_cluster(&client, need, &mut loader).await {
-            Err(ListError::Refused(why)) => return show_only_stored(client, &selection, &why, &args).await,
+            Err(ListError::Refused(why)) => return only_stored(client, &selection, &why).await,
             outcome => outcome?,
         };
         if !loader.cluster.pending.is_empty() || !loader.cluster.absent.stand_ins.is_empty() {
@@ -87,7 +106,7 @@ pub async fn run(mut args: Args) -> Result<()> {
         args.output == Format::Text && !args.verbose && args.target.is_none() && receipt.refusal.is_none();
     let mut reports = explainer.diagnose_all(|pending| selection.includes_pod(&cluster, pending));
     if reports.is_empty() {
-        return print(&args, &[], &all_clear(&cluster, &selection, &receipt)?, now);
+        return all_clear(&cluster, &selection, &receipt).map(Answer::AllClear);
     }
     if is_overview {
         let name_of = |key: &CauseKey| incidents.as_ref().map(|stored| name_for(key, stored)).unwrap_or_default();
@@ -100,7 +119,7 @@ pub async fn run(mut args: Args) -> Result<()> {
             Style::Dim,
             "Name a workload, such as deployment/NAME, for its own answer. --verbose gives everything.",
         );
-        return page.print();
+        return Ok(Answer::Overview(page));
     }
 
     explainer.add_all_fixes(&mut reports);
@@ -108,7 +127,7 @@ pub async fn run(mut args: Args) -> Result<()> {
     if let Some(why) = &receipt.refusal {
         prefer_stored(&mut diagnoses, stored, why);
     }
-    print(&args, &diagnoses, "", now)
+    Ok(Answer::Diagnoses(diagnoses, now))
 }
 
 /// No incident is named where the stored ones could not be listed.
@@ -157,7 +176,7 @@ fn prefer_stored(diagnoses: &mut [ProvisioningDiagnosis], stored: Vec<Provisioni
 }
 
 /// For those who may read diagnoses, and not even their own pods.
-async fn show_only_stored(client: kube::Client, selection: &Selection, why: &str, args: &Args) -> Result<()> {
+async fn only_stored(client: kube::Client, selection: &Selection, why: &str) -> Result<Answer> {
     let hint = if selection.namespace.is_none() { "name your namespace with -n, because we " } else { "" };
     let listed = list_stored(client, selection).await;
     let mut found = listed.with_context(|| format!("{hint}{why}; nor can stored diagnoses be listed"))?;
@@ -172,18 +191,5 @@ async fn show_only_stored(client: kube::Client, selection: &Selection, why: &str
         bail!("{hint}{why}; no diagnosis is stored, but the controller may be down or not have written it yet");
     }
     warn(&format!("showing the controller's stored diagnoses, because we {why}"));
-    print(args, &found, "", Timestamp::now())
-}
-
-fn print(args: &Args, diagnoses: &[ProvisioningDiagnosis], all_clear: &str, now: Timestamp) -> Result<()> {
-    if args.output != Format::Text {
-        return print_list(args.output, diagnoses);
-    }
-    let mut page = Page::for_stdout();
-    if diagnoses.is_empty() {
-        page.paragraph(0, all_clear);
-    } else {
-        report::write(&mut page, diagnoses, args.verbose, now);
-    }
-    page.print()
+    Ok(Answer::Diagnoses(found, Timestamp::now()))
 }

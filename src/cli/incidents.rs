@@ -21,11 +21,11 @@ use crate::explain::{Explainer, incident};
 use crate::objects::Kind;
 use crate::phrases::{counted, either};
 use crate::sources::once::{ListError, Need};
-use crate::sources::{Found, Loader, Receipt, Sink, revisions};
+use crate::sources::{Found, Loader, Location, Receipt, Sink, revisions};
 use crate::spelling::nearest;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Format {
+pub enum Format {
     Text,
     Json,
     Yaml,
@@ -36,17 +36,17 @@ enum Format {
 #[derive(clap::Args)]
 pub struct Args {
     /// One incident, to show in full
-    name: Option<String>,
+    pub name: Option<String>,
     /// Leave out those that were resolved longer ago than this
     #[arg(long, default_value = "24h", value_name = "DURATION")]
-    since: SignedDuration,
+    pub since: SignedDuration,
     /// How to print the incidents
     #[arg(short, long, default_value = "text", value_name = "FORMAT")]
-    output: Format,
+    pub output: Format,
     #[command(flatten)]
-    input: Input,
+    pub input: Input,
     #[command(flatten)]
-    timing: TimingArgs,
+    pub timing: TimingArgs,
 }
 
 /// Keeps saved incidents beside the model.
@@ -60,7 +60,7 @@ impl Sink for Reader {
         self.loader.take(found)
     }
 
-    fn inspect(&mut self, manifest: &Value) -> bool {
+    fn inspect(&mut self, manifest: &Value, _: &Location) -> bool {
         let is_incident = manifest["kind"] == "ProvisioningIncident";
         let saved = is_incident.then(|| serde::Deserialize::deserialize(manifest).ok()).flatten();
         saved.map(|incident| self.stored.push(incident)).is_some()
@@ -68,11 +68,17 @@ impl Sink for Reader {
 }
 
 pub async fn run(args: Args) -> Result<()> {
+    let (incidents, none_open, now) = answer(&args).await?;
+    print(&args, &incidents, &none_open, now)
+}
+
+/// With what to say if none is open, and the time.
+pub async fn answer(args: &Args) -> Result<(Vec<ProvisioningIncident>, String, Timestamp)> {
     let mut reader = Reader { loader: Loader::new(args.input.now, !args.input.files.is_empty()), stored: Vec::new() };
     let receipt = if args.input.files.is_empty() {
-        read_cluster(&args, &mut reader).await?
+        read_cluster(args, &mut reader).await?
     } else {
-        read_files(&args, &mut reader)?
+        read_files(args, &mut reader)?
     };
     let Reader { mut loader, stored: mut incidents } = reader;
     let (now, mut none_open) = (loader.now(), "No stored incident is open.".to_owned());
@@ -90,7 +96,7 @@ pub async fn run(args: Args) -> Result<()> {
         incidents.retain(|incident| !is_open(incident));
         incidents.extend(open);
     }
-    print(&args, &chosen(&args, incidents, now)?, &none_open, now)
+    Ok((chosen(args, incidents, now)?, none_open, now))
 }
 
 /// Returns a receipt if the open incidents are to be worked out.

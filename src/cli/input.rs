@@ -1,12 +1,12 @@
 //! The options and steps that `explain`, `check` and `snapshot` share for reading a cluster.
 
-use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 
 use anyhow::Result;
 use jiff::Timestamp;
 
 use super::output::{Format, warn};
+use super::progress::Progress;
 use super::receipt::{tell_of_files, warn_of_problems};
 use crate::cloud::Outage;
 use crate::cloud::azure::{AzureData, Call};
@@ -16,7 +16,7 @@ use crate::sources::connection::Connection;
 use crate::sources::once::{self, ListError, Need};
 use crate::sources::{Receipt, Sink, files};
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct Input {
     /// Read saved kubectl and az output from a file, a folder or `-`; may be repeated
     #[arg(short, long = "filename", value_name = "PATH")]
@@ -30,11 +30,15 @@ pub struct Input {
     pub azure: AzureArgs,
 }
 
+pub fn read_paths(paths: &[PathBuf], sink: &mut dyn Sink, is_for_a_person: bool) -> Result<Receipt> {
+    let receipt = files::read(paths, &mut Progress::around(sink))?;
+    tell_of_files(&receipt, is_for_a_person && !paths.is_empty());
+    Ok(receipt)
+}
+
 impl Input {
     pub fn read_files(&self, sink: &mut dyn Sink, format: Format) -> Result<Receipt> {
-        let receipt = files::read(&self.files, sink)?;
-        tell_of_files(&receipt, format == Format::Text && !self.files.is_empty());
-        Ok(receipt)
+        read_paths(&self.files, sink, format == Format::Text)
     }
 
     pub async fn read_cluster(
@@ -43,18 +47,8 @@ impl Input {
         need: Need<'_>,
         sink: &mut dyn Sink,
     ) -> Result<Receipt, ListError> {
-        let show = |line: &str| drop(write!(std::io::stderr(), "\r\x1b[K{line}"));
-        let (is_watched, has_shown) = (std::io::stderr().is_terminal(), std::cell::Cell::new(false));
-        let progress = |count: usize| {
-            if is_watched && count >= 2000 {
-                has_shown.set(true);
-                show(&format!("Reading the cluster: {count} objects"));
-            }
-        };
-        let outcome = once::read(client, &self.connection.controller_namespace, need, sink, &progress).await;
-        if has_shown.get() {
-            show("");
-        }
+        let outcome =
+            once::read(client, &self.connection.controller_namespace, need, &mut Progress::around(sink)).await;
         outcome.inspect(warn_of_problems)
     }
 

@@ -8,9 +8,11 @@ mod explain;
 mod incidents;
 mod input;
 mod masking;
+mod mcp;
 mod output;
 mod overview;
 mod postmortem;
+mod progress;
 mod receipt;
 mod report;
 mod selection;
@@ -50,6 +52,8 @@ enum Command {
     Capacity(capacity::Args),
     /// Print one file on which `explain -f` gives the same answers as on the cluster
     Snapshot(snapshot::Args),
+    /// Serve explain, incidents, capacity and check to an assistant, read-only, over standard input and output
+    Mcp(mcp::Args),
     /// Print the CustomResourceDefinitions
     Crd,
     /// Print a completion script for a shell
@@ -81,6 +85,7 @@ fn run(command: Command) -> Result<ExitCode> {
             Command::Explain(args) => explain::run(args).await?,
             Command::Incidents(args) => incidents::run(args).await?,
             Command::Snapshot(args) => snapshot::run(args).await?,
+            Command::Mcp(args) => mcp::run(args).await?,
             Command::Crd => {
                 print_as(Format::Yaml, &ProvisioningDiagnosis::definition())?;
                 writeln!(std::io::stdout(), "---")?;

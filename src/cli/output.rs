@@ -1,5 +1,6 @@
 //! Printing that every subcommand shares: data on standard output, warnings on standard error.
 
+use std::cell::RefCell;
 use std::io::{ErrorKind, Write};
 
 use anyhow::Result;
@@ -31,8 +32,21 @@ pub fn print_list<T: serde::Serialize>(format: Format, items: &[T]) -> Result<()
     print_as(format, &List { api_version: "v1", kind: "List", items })
 }
 
+thread_local! {
+    static KEPT_WARNINGS: RefCell<Option<Vec<String>>> = const { RefCell::new(None) };
+}
+
 pub fn warn(message: &str) {
-    writeln!(std::io::stderr(), "provdiag: {}", one_line(message, 1000)).ok();
+    KEPT_WARNINGS.with_borrow_mut(|kept| match kept {
+        Some(kept) => kept.push(one_line(message, 1000)),
+        None => _ = writeln!(std::io::stderr(), "provdiag: {}", one_line(message, 1000)),
+    });
+}
+
+/// For a caller that does not see standard error. `work` must warn on this thread.
+pub fn keeping_warnings<T>(work: impl FnOnce() -> T) -> (T, Vec<String>) {
+    KEPT_WARNINGS.set(Some(Vec::new()));
+    (work(), KEPT_WARNINGS.take().unwrap_or_default())
 }
 
 /// Such as `head`, once it has all that it wants.

@@ -4,10 +4,10 @@
 pub struct Scope {
     /// The namespace; the context's by default, or all of them with -f
     #[arg(short, long, value_name = "NAME")]
-    namespace: Option<String>,
+    pub namespace: Option<String>,
     /// Look in every namespace
     #[arg(short = 'A', long)]
-    all_namespaces: bool,
+    pub all_namespaces: bool,
 }
 
 pub struct Selection {

@@ -32,7 +32,9 @@ impl Page {
         let columns = terminal_size::terminal_size_of(std::io::stdout()).map_or(120, |(width, _)| usize::from(width.0));
         let is_unwanted = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
             || std::env::var_os("TERM").is_some_and(|term| term == "dumb");
-        Self { text: String::new(), width: columns.clamp(40, 160), has_colour: is_terminal && !is_unwanted }
+        // An older Windows console has to be asked.
+        let has_colour = is_terminal && !is_unwanted && anstyle_query::windows::enable_ansi_colors() != Some(false);
+        Self { text: String::new(), width: columns.clamp(30, 160), has_colour }
     }
 
     fn styled(&self, style: Style, text: &str) -> String {
@@ -59,6 +61,12 @@ impl Page {
             if used > 0 && used + 2 + piece.chars().count() > self.width {
                 self.blank();
                 used = 0;
+            }
+            if indent + piece.chars().count() > self.width {
+                self.item(indent, "", *style, &piece);
+                self.text.pop();
+                used = self.width;
+                continue;
             }
             let gap = if used == 0 { indent } else { 2 };
             self.text += &format!("{:gap$}{}", "", self.styled(*style, &piece));

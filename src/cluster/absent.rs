@@ -17,7 +17,7 @@ const HELD_BY_GATE: [&str; 4] = ["Pod", "Deployment", "StatefulSet", "LeaderWork
 /// The watch of events may be this far ahead of that of a workload.
 const EVENT_GRACE: SignedDuration = SignedDuration::from_mins(1);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Absent {
     /// By the name of the workload's diagnosis.
     pub stand_ins: BTreeMap<Key, Box<PendingPod>>,

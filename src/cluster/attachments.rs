@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use crate::name::Name;
 use crate::objects::{AttachmentSpec, VolumeAttachment};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Attachments {
     /// Attachments' names are unique, so interning them would only cost.
     by_name: HashMap<Box<str>, AttachmentSpec>,

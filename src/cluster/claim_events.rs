@@ -19,6 +19,7 @@ pub enum Step {
     Failed(ProvisioningError),
 }
 
+#[derive(Clone)]
 pub struct StepSeen {
     pub step: Step,
     pub first_seen: Timestamp,
@@ -36,7 +37,7 @@ impl Event {
 }
 
 /// For each claim, the latest event of each step.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct ClaimEvents(HashMap<Key, Vec<StepSeen>>);
 
 impl ClaimEvents {

@@ -46,7 +46,7 @@ impl Event {
 }
 
 /// Each workload's latest.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Complaints(HashMap<(Kind, Key), Complaint>);
 
 impl Complaints {

@@ -41,7 +41,7 @@ impl Note {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Events {
     /// Oldest first, with the time of the latest arrival.
     on_pods: HashMap<Key, (Timestamp, Vec<Note>)>,

@@ -42,12 +42,14 @@ pub enum Sight {
     Unreadable(Message),
 }
 
+#[derive(Clone)]
 pub struct KnownNode {
     pub node: Node,
     pub allocatable: Resources,
 }
 
 /// A Karpenter node that was removed, kept because an unusable node is consolidated away within seconds.
+#[derive(Clone)]
 pub struct DepartedNode {
     pub known: KnownNode,
     pub daemons: Load,
@@ -55,7 +57,7 @@ pub struct DepartedNode {
 }
 
 /// The kinds that come in thousands are boxed, because a map keeps about half of its slots empty.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Cluster {
     pub pending: BTreeMap<Key, Box<PendingPod>>,
     pub absent: Absent,
@@ -64,6 +66,8 @@ pub struct Cluster {
     pub departed_nodes: Vec<DepartedNode>,
     pub namespaces: BTreeMap<Name, ArcIntern<Labels>>,
     pub workloads: BTreeMap<(Kind, Key), Box<Workload>>,
+    /// Of kinds that we do not watch, such as Argo Rollouts. Only `check` has them, from manifests.
+    pub other_workloads: BTreeMap<WorkloadId, Workload>,
     /// Newest first. Only a cluster that is read once has them.
     pub revisions: BTreeMap<WorkloadId, Vec<Revision>>,
     pub scalers: BTreeMap<Key, ScalerSpec>,
@@ -209,6 +213,15 @@ impl Cluster {
     }
 
     pub fn workload(&self, id: &WorkloadId) -> Option<&Workload> {
-        self.workloads.get(&(Kind::find(None, &id.kind)?, Key::new(&id.namespace, &id.name))).map(Box::as_ref)
+        let watched = || self.workloads.get(&(Kind::find(None, &id.kind)?, Key::new(&id.namespace, &id.name)));
+        watched().map(Box::as_ref).or_else(|| self.other_workloads.get(id))
+    }
+
+    pub fn all_workloads(&self) -> impl Iterator<Item = (WorkloadId, &Workload)> {
+        let watched = self
+            .workloads
+            .iter()
+            .map(|((kind, key), own)| (WorkloadId::new(&key.namespace, kind.name(), &key.name), &**own));
+        watched.chain(self.other_workloads.iter().map(|(id, workload)| (id.clone(), workload)))
     }
 }

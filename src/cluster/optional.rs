@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use crate::name::Name;
 use crate::objects::*;
 
+#[derive(Clone)]
 pub struct Shelf<T>(BTreeMap<Key, Box<T>>);
 
 impl<T> Default for Shelf<T> {
@@ -42,7 +43,7 @@ impl<T> Shelf<T> {
 
 macro_rules! shelves {
     ($($field:ident: $kind:ident,)*) => {
-        #[derive(Default)]
+        #[derive(Clone, Default)]
         pub struct Optional { $(pub $field: Shelf<$kind>,)* }
 
         impl Optional {

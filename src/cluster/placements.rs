@@ -69,7 +69,7 @@ impl Load {
     }
 }
 
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 struct Placement {
     node: Name,
     footprint: ArcIntern<Footprint>,
@@ -78,7 +78,7 @@ struct Placement {
 /// The node of each pod that has a given footprint.
 type NodesByFootprint = HashMap<ArcIntern<Footprint>, Vec<Name>>;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Placements {
     /// By namespace, then by name. Pod names are unique, so interning them would only cost.
     pods: HashMap<Name, HashMap<Box<str>, Placement>>,
@@ -107,6 +107,13 @@ impl Placements {
             }));
         }
         evicted.into_iter().for_each(|(key, placement)| _ = self.place(key, placement, None));
+    }
+
+    /// Returns how many there were.
+    pub fn remove_where(&mut self, namespace: &Name, is_doomed: impl Fn(&Footprint) -> bool) -> usize {
+        let doomed = self.pods.get(namespace).into_iter().flatten().filter(|(_, pod)| is_doomed(&pod.footprint));
+        let keys: Vec<Key> = doomed.map(|(name, _)| Key::new(namespace, &Name::from(&**name))).collect();
+        keys.iter().filter(|key| self.remove(key)).count()
     }
 
     fn place(&mut self, key: Key, placement: Placement, created: Option<Timestamp>) -> bool {

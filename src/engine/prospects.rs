@@ -43,12 +43,13 @@ pub fn simulate_any_pod(world: &World) -> Simulation {
 }
 
 /// `fit` is the pool's in `simulate_any_pod`.
-pub fn why_pool_launches_nothing<'a>(pool: &NodePoolModel, fit: &'a PoolFit) -> Option<&'a Cause> {
-    fit.causes().filter(|cause| cause.is_certain()).find(|cause| match cause.reason() {
+pub fn why_pool_launches_nothing<'a>(pool: &NodePoolModel, fit: &'a PoolFit) -> Vec<&'a Cause> {
+    let is_its_fault = |cause: &&Cause| match cause.reason() {
         // A limit that nodes have used up is a pool at work, and is only warned about.
         Reason::NodePoolLimitReached => pool.usage == Resources::default(),
         reason => reason != Reason::PodAffinityUnsatisfiable,
-    })
+    };
+    fit.causes().filter(|cause| cause.is_certain()).filter(is_its_fault).collect()
 }
 
 /// With a key that no node has or would have, another pod would not help.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::admission::{describe_bar, describe_spent};
@@ -20,11 +21,14 @@ use crate::name::Name;
 use crate::phrases::{all_of, counted};
 use crate::scheduling::Quantity;
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Capacity {
+    #[schemars(with = "String")]
     pub namespace: Name,
+    #[schemars(with = "String")]
     pub kind: Name,
+    #[schemars(with = "String")]
     pub name: Name,
     pub replicas: usize,
     pub wanted: usize,
@@ -39,21 +43,24 @@ pub struct Capacity {
     pub prices_as_of: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub wall: Option<WordedWall>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub later_walls: Vec<WordedWall>,
     pub confidence: String,
     pub unknowns: Vec<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Nodes {
+    #[schemars(with = "String")]
     pub pool: Name,
+    #[schemars(with = "String")]
     pub size: Name,
+    #[schemars(with = "String")]
     pub zone: Name,
     pub count: usize,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct WordedWall {
     pub reason: String,
     pub summary: String,

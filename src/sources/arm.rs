@@ -91,6 +91,12 @@ pub struct Arm {
     credential: Mutex<Arc<dyn TokenCredential>>,
 }
 
+impl AzureArgs {
+    pub fn is_given(&self) -> bool {
+        self.azure_data.is_some() || self.azure_cluster_id.is_some()
+    }
+}
+
 impl Arm {
     pub fn new(args: &AzureArgs) -> Result<Option<Self>> {
         let Some(id) = &args.azure_cluster_id else { return Ok(None) };
@@ -244,8 +250,8 @@ async fn read_page(response: Response, mut data: AzureData) -> Result<Answer> {
     let body = SyncIoBridge::new(StreamReader::new(Box::pin(chunks))).take(MOST_PAGE_BYTES);
     let parse = move || {
         let (mut is_list, mut next_link) = (false, None);
-        let read = documents::read_json(BufReader::new(body), &mut |piece| match piece {
-            Piece::Item { value, .. } | Piece::Whole(value) => {
+        let read = documents::read_json(BufReader::new(body), &documents::Line::new(0), &mut |piece| match piece {
+            Piece::Item { value, .. } | Piece::Whole { value, .. } => {
                 Record::recognise(&value).into_iter().flatten().for_each(|record| data.add(record))
             }
             Piece::ListEnd(fields) => {

@@ -10,13 +10,14 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::documents::{self, Piece};
+use super::documents::{self, CountingLines, Line, Piece};
 use super::receipt::Receipt;
-use super::sink::{Found, Sink};
+use super::sink::{Found, Location, Sink};
 use super::snapshot::{SNAPSHOT_KIND, SNAPSHOT_VERSION, SnapshotHeader};
-use super::yaml::{YamlFault, read_yaml};
+use super::yaml::{Scalars, YamlFault, read_yaml};
 use crate::cloud::azure::{Cut, Record};
 use crate::cluster::Sight;
+use crate::name::Name;
 use crate::objects::{Kind, Object, REVISION_KINDS, Revision};
 use crate::phrases::all_of;
 use crate::text::one_line;
@@ -54,22 +55,29 @@ fn data_and_other_files(path: &Path) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
 
 /// Reads files, folders and `-`.
 pub fn read(paths: &[PathBuf], sink: &mut dyn Sink) -> Result<Receipt> {
-    let mut reading = Reading { sink, receipt: Receipt::default(), seen: BTreeSet::new(), partial: BTreeSet::new() };
+    let mut reading = Reading::new(sink);
     for path in paths {
         let (data, others) = data_and_other_files(path)?;
         let files_before = reading.receipt.files;
         for file in data {
-            reading.file(&file).with_context(|| name_of(&file))?;
+            open(&file).and_then(|text| reading.file(&file, text)).with_context(|| name_of(&file))?;
         }
         if reading.receipt.files == files_before {
             bail!("{}: it holds no Kubernetes objects and none of Azure's records; {WHAT_TO_GIVE}", name_of(path));
         }
         reading.receipt.skipped_files.extend(others.iter().map(|file| name_of(file)));
     }
-    for kind in reading.partial {
-        reading.sink.take(Found::Sight(kind, Sight::Partial)).map_err(anyhow::Error::msg)?;
+    reading.finish()
+}
+
+/// Reads text as if it were a file of this name.
+pub fn read_text(name: &str, text: &str, sink: &mut dyn Sink) -> Result<Receipt> {
+    let mut reading = Reading::new(sink);
+    reading.file(name.as_ref(), text.trim_start_matches('\u{feff}').as_bytes()).with_context(|| name.to_owned())?;
+    if reading.receipt.files == 0 {
+        bail!("{name}: it holds no Kubernetes objects");
     }
-    Ok(reading.receipt)
+    reading.finish()
 }
 
 fn damaged_list(line: usize) -> String {
@@ -105,6 +113,7 @@ struct Reading<'a> {
 #[derive(Default)]
 struct Place {
     file: String,
+    at: Location,
     documents_before: usize,
     /// Counted from 1, and 0 outside a list.
     item: usize,
@@ -119,22 +128,37 @@ impl std::fmt::Display for Place {
     }
 }
 
-impl Reading<'_> {
-    fn file(&mut self, path: &Path) -> Result<()> {
-        let (mut text, mut head) = (open(path)?, Vec::new());
+impl<'a> Reading<'a> {
+    fn new(sink: &'a mut dyn Sink) -> Self {
+        Self { sink, receipt: Receipt::default(), seen: BTreeSet::new(), partial: BTreeSet::new() }
+    }
+
+    fn finish(self) -> Result<Receipt> {
+        for kind in self.partial {
+            self.sink.take(Found::Sight(kind, Sight::Partial)).map_err(anyhow::Error::msg)?;
+        }
+        Ok(self.receipt)
+    }
+
+    fn file(&mut self, path: &Path, mut text: impl Read) -> Result<()> {
+        let mut head = Vec::new();
         text.by_ref().take(4096).read_to_end(&mut head)?;
         let is_json = matches!(head.trim_ascii_start().first(), Some(b'{' | b'['));
         let reader = BufReader::with_capacity(1 << 16, head.chain(text));
 
-        let (scalars, unrecognised_before) = (self.sink.scalars(), self.receipt.unrecognised);
-        let (mut place, mut is_cut) = (Place { file: name_of(path), ..Place::default() }, false);
+        let (is_applied, unrecognised_before) = (self.sink.applies_in().is_some(), self.receipt.unrecognised);
+        let at = Location { path: path.to_string_lossy().into(), line: 1 };
+        let (mut place, mut is_cut) = (Place { file: name_of(path), at, ..Place::default() }, false);
         let mut take = |piece: Piece| {
             match piece {
-                Piece::Item { value, list_kind } => {
-                    place.item += 1;
+                Piece::Item { value, line, list_kind } => {
+                    (place.item, place.at.line) = (place.item + 1, line);
                     return self.value(value, list_kind.as_deref(), &mut place);
                 }
-                Piece::Whole(value) => self.value(value, None, &mut place),
+                Piece::Whole { value, line } => {
+                    place.at.line = line;
+                    self.value(value, None, &mut place)
+                }
                 Piece::ListEnd(fields) => {
                     is_cut |= !is_json && lacks_its_closing_kind(&fields);
                     place.recognised += usize::from(std::mem::take(&mut place.item) == 0);
@@ -144,12 +168,18 @@ impl Reading<'_> {
             place.documents_before += 1;
         };
         let faulty_line = if is_json {
-            match documents::read_json(reader, &mut take) {
+            // Counting lines slows the parser, and only manifests' findings name them.
+            let line = Line::new(1);
+            let outcome = match is_applied {
+                true => documents::read_json(CountingLines(reader, &line), &line, &mut take),
+                false => documents::read_json(reader, &line, &mut take),
+            };
+            match outcome {
                 Err(error) if error.is_eof() => bail!(CUT_SHORT),
                 outcome => outcome.err().map(|error| error.line()),
             }
         } else {
-            match read_yaml(reader, scalars, &mut take) {
+            match read_yaml(reader, if is_applied { Scalars::AsApplied } else { Scalars::AsWritten }, &mut take) {
                 Ok(()) => None,
                 Err(YamlFault::Syntax { line }) => Some(line),
                 Err(YamlFault::SyntaxInList { line }) => bail!(damaged_list(line)),
@@ -250,7 +280,7 @@ impl Reading<'_> {
             return self.snapshot_header(value);
         }
         drop_nulls(&mut value);
-        let mut is_used = self.sink.inspect(&value);
+        let mut is_used = self.sink.inspect(&value, &place.at);
         if REVISION_KINDS.iter().any(|(kind, _)| *kind == kind_name)
             && let Ok(revision) = Revision::deserialize(&value)
             && revision.owner().is_some()
@@ -276,7 +306,8 @@ impl Reading<'_> {
         if kind != Kind::ConfigMap || value["metadata"]["namespace"] == "kube-system" {
             self.see(kind);
         }
-        match read_object(kind, &value).and_then(|object| self.sink.take(Found::Object(object))) {
+        match read_object(kind, &value, self.sink.applies_in()).and_then(|object| self.sink.take(Found::Object(object)))
+        {
             Ok(()) => *self.receipt.objects.entry(kind).or_default() += 1,
             Err(error) => self.leave_out(kind, &format!("{place}: {title} is left out: {error}")),
         }
@@ -325,7 +356,7 @@ fn saved_error(value: &Value) -> Option<&str> {
     error.as_str().or(error["message"].as_str())
 }
 
-fn read_object(kind: Kind, value: &Value) -> Result<Object, String> {
+fn read_object(kind: Kind, value: &Value, namespace: Option<Name>) -> Result<Object, String> {
     let mut track = serde_path_to_error::Track::new();
     let read = kind.read(serde_path_to_error::Deserializer::new(value, &mut track));
     let mut object = read.map_err(|error| format!("{}: {error}", track.path()))?;
@@ -335,7 +366,7 @@ fn read_object(kind: Kind, value: &Value) -> Result<Object, String> {
     }
     // kubectl does the same with a manifest's namespace.
     meta.namespace = if kind.is_namespaced() {
-        meta.namespace.non_empty().cloned().unwrap_or_else(|| "default".into())
+        meta.namespace.non_empty().cloned().or(namespace).unwrap_or_else(|| "default".into())
     } else {
         Default::default()
     };

@@ -6,6 +6,7 @@ use super::sink::{Found, Sink};
 use crate::cluster::Cluster;
 use crate::objects::Object;
 
+#[derive(Clone)]
 pub struct Loader {
     pub cluster: Cluster,
     fixed_time: Option<Timestamp>,

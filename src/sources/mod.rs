@@ -25,6 +25,5 @@ mod yaml;
 
 pub use loader::Loader;
 pub use receipt::Receipt;
-pub use sink::{Found, Sink};
+pub use sink::{Found, Location, Sink};
 pub use snapshot::{SNAPSHOT_KIND, SNAPSHOT_VERSION, SnapshotHeader};
-pub use yaml::Scalars;

@@ -7,8 +7,6 @@ use super::sink::{Found, Sink};
 use crate::cluster::Sight;
 use crate::objects::Kind;
 
-const OBJECTS_PER_PROGRESS: usize = 500;
-
 pub enum ListError {
     /// We lack a right without which nothing can be worked out.
     Refused(String),
@@ -23,15 +21,13 @@ pub enum Need<'a> {
     PodsOf(Option<&'a str>),
 }
 
-/// `progress` is given the count of objects so far.
 pub async fn read(
     client: &kube::Client,
     controller_namespace: &str,
     need: Need<'_>,
     sink: &mut dyn Sink,
-    progress: &dyn Fn(usize),
 ) -> Result<Receipt, ListError> {
-    let mut reading = Reading { sink, progress, receipt: Receipt::default(), count: 0 };
+    let mut reading = Reading { sink, receipt: Receipt::default() };
     for (source, kind) in Source::of_model().filter_map(|source| Some((source, source.kind()?))) {
         let feed = || Feed::new(client, source, controller_namespace);
         let sight = match reading.list(feed(), kind).await {
@@ -72,9 +68,7 @@ impl ListError {
 
 struct Reading<'a> {
     sink: &'a mut dyn Sink,
-    progress: &'a dyn Fn(usize),
     receipt: Receipt,
-    count: usize,
 }
 
 impl Reading<'_> {
@@ -87,10 +81,6 @@ impl Reading<'_> {
                 if !kind.is_namespaced() {
                     sight = Sight::Partial;
                 }
-            }
-            self.count += 1;
-            if self.count.is_multiple_of(OBJECTS_PER_PROGRESS) {
-                (self.progress)(self.count);
             }
         }
         Ok(sight)

@@ -106,10 +106,10 @@ impl<'t, E: Iterator<Item = ParseResult<'t>>> Composer<E> {
                 let mut document = Document::new(sink);
                 while let Some(start) = self.member()? {
                     let key = self.key(start)?;
-                    match (document.begin_field(&key), self.next()?) {
+                    match (document.begin_field(&key, self.line), self.next()?) {
                         (true, Event::SequenceStart(_, 0, _)) => self.items(&mut document)?,
                         (true, start) => match self.value(start, 1)? {
-                            Value::Array(items) => items.into_iter().for_each(|item| document.item(item)),
+                            Value::Array(items) => items.into_iter().for_each(|item| document.item(item, self.line)),
                             Value::Null => {}
                             _ => return Err(self.syntax()),
                         },
@@ -129,7 +129,8 @@ impl<'t, E: Iterator<Item = ParseResult<'t>>> Composer<E> {
             other => other,
         };
         while let Some(start) = self.member().map_err(in_list)? {
-            document.item(self.value(start, 2).map_err(in_list)?);
+            let line = self.line;
+            document.item(self.value(start, 2).map_err(in_list)?, line);
         }
         Ok(())
     }

@@ -85,10 +85,9 @@ impl Replicas {
     /// The workloads that make pods of their own accord.
     pub fn workloads(cluster: &Cluster) -> impl Iterator<Item = (WorkloadId, &Workload)> {
         let is_top = |workload: &Workload| workload.metadata.owner().is_none_or(|owner| owner.kind != "CronJob");
-        cluster.workloads.iter().filter_map(move |((kind, key), workload)| {
-            let id = WorkloadId { namespace: key.namespace.clone(), kind: kind.name().into(), name: key.name.clone() };
-            (*kind != Kind::DaemonSet && is_top(workload) && !workload.is_over()).then_some((id, &**workload))
-        })
+        cluster
+            .all_workloads()
+            .filter(move |(id, own)| id.kind != Kind::DaemonSet.name() && is_top(own) && !own.is_over())
     }
 
     /// Pods on nodes that are not `up` have to be made again.
