@@ -16,6 +16,7 @@ mod optional;
 mod pending;
 mod placements;
 mod settings;
+mod stand_ins;
 mod update;
 mod witness;
 
