@@ -11,6 +11,7 @@ mod image;
 mod large_cluster;
 mod latency;
 mod prices;
+mod scaling;
 mod soak;
 
 use std::path::PathBuf;
@@ -47,6 +48,14 @@ enum Command {
     Image { container: String },
     /// Measure the engine alone
     Engine,
+    /// Measure the commands on ten times the input, for each shape of input
+    Scaling {
+        /// All shapes if left out
+        shapes: Vec<String>,
+        /// Keep the generated inputs in this folder, and use those that it has
+        #[arg(long, value_name = "FOLDER")]
+        keep_in: Option<PathBuf>,
+    },
     /// Rebuild the built-in price table from a CSV of list prices as of this date
     Prices { csv: PathBuf, date: jiff::civil::Date },
 }
@@ -68,6 +77,7 @@ fn main() {
         Command::Soak { nodes, minutes } => soak::run(nodes, minutes.into()),
         Command::Image { container } => image::run(&container),
         Command::Engine => engine_bench::run(),
+        Command::Scaling { shapes, keep_in } => scaling::run(&shapes, keep_in.as_deref()),
         Command::Prices { csv, date } => prices::run(&csv, date),
     }
 }

@@ -44,4 +44,5 @@ mod sizes;
 mod stored;
 mod tunnel;
 mod unseen;
+mod upgrade;
 mod volumes;

@@ -110,7 +110,7 @@ fn a_near_miss_of_a_kind_or_an_api_version_is_an_error_and_another_projects_kind
     ] {
         let ran = typed(&web, api_version, kind);
         assert_eq!(ran.code, 0, "{api_version} {kind}");
-        assert_has(&ran.stderr, &format!("does not use: 1 {kind}"));
+        assert_has(&ran.stderr, &format!("no pool for them: 1 workload ({kind}/shop/web)"));
     }
 }
 

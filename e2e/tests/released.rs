@@ -254,8 +254,8 @@ fn alert_facts(yaml: &str) -> Facts {
         facts.extend(kept.map(|label| format!("{alert} has the label {label}")));
 
         facts.extend(captured(r"(provdiag_\w+)", expression).iter().map(|metric| format!("{alert} reads {metric}")));
-        for matcher in ["reason=", "reason!=", "state=", "state!="] {
-            let values = captured(&format!(r#"{matcher}~?"([^"]+)""#), expression);
+        for matcher in ["reason=", "reason!", "state=", "state!"] {
+            let values = captured(&format!(r#"{matcher}[=~]?"([^"]+)""#), expression);
             let values = values.iter().flat_map(|values| values.split('|'));
             facts.extend(values.map(|value| format!("{alert} selects {matcher}{value}")));
         }

@@ -39,9 +39,7 @@ impl Replaced {
 
 fn has_drifted(node: &Node, old: &ClaimTemplate, new: &ClaimTemplate) -> bool {
     let mut added = new.spec.requirements.iter().filter(|rule| !old.spec.requirements.contains(rule));
-    (&old.metadata, &old.spec.taints) != (&new.metadata, &new.spec.taints)
-        || old.spec.node_class_ref.name != new.spec.node_class_ref.name
-        || added.any(|rule| !rule.matches(&node.metadata.labels))
+    old.hashed() != new.hashed() || added.any(|rule| !rule.matches(&node.metadata.labels))
 }
 
 fn is_placed_otherwise(old: &PodSpec, new: &PodSpec) -> bool {

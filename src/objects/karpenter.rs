@@ -129,6 +129,15 @@ slim! {
     }
 }
 
+impl ClaimTemplate {
+    /// Karpenter replaces every node when this part changes. A node need only go on meeting the requirements.
+    pub fn hashed(&self) -> Self {
+        let mut hashed = self.clone();
+        hashed.spec.requirements.clear();
+        hashed
+    }
+}
+
 impl NodeClaim {
     pub fn name(&self) -> &Name {
         &self.metadata.name

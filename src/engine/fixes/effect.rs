@@ -69,13 +69,8 @@ impl Effect {
     }
 }
 
-/// Karpenter hashes a template apart from its requirements, which a node need only go on meeting.
 fn drifts(node: &Node, before: &NodePoolModel, after: &NodePoolModel, undoes: Option<Timestamp>) -> bool {
-    let hashed = |pool: &NodePoolModel| {
-        let mut template = pool.pool.spec.template.clone();
-        template.spec.requirements.clear();
-        template
-    };
+    let hashed = |pool: &NodePoolModel| pool.pool.spec.template.hashed();
     let is_rehashed = hashed(before) != hashed(after) || before.class.spec != after.class.spec;
     let is_newer = undoes.is_none() || node.metadata.creation_timestamp > undoes;
     let meets = |pool: &NodePoolModel| {
