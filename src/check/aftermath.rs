@@ -19,7 +19,7 @@ pub struct Replaced {
 impl Replaced {
     pub fn play_out(&self, cluster: &mut Cluster, now: Timestamp) {
         // Their pods stay for now, so that the room that they take is not asked for twice.
-        for node in cluster.nodes.values_mut().map(|known| &mut known.node) {
+        for node in cluster.nodes.edit().values_mut().map(|known| &mut known.node) {
             let Some((pool, old)) = node.node_pool().and_then(|pool| self.pools.get_key_value(pool)) else { continue };
             node.spec.unschedulable |=
                 cluster.node_pools.get(pool).is_none_or(|new| has_drifted(node, old, &new.spec.template));

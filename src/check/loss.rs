@@ -73,7 +73,7 @@ impl Loss {
         let has_nodes: BTreeSet<Name> =
             nodes().filter(|node| !self.takes(node)).filter_map(Node::agent_pool).cloned().collect();
         self.cut_zone_off(cluster);
-        cluster.nodes.retain(|_, known| !self.is_in_pool(&known.node));
+        cluster.nodes.edit().retain(|_, known| !self.is_in_pool(&known.node));
 
         // A pool that has lost all its nodes lay in that zone, unless Azure lists another for it.
         let elsewhere = cluster.azure.pools.values().filter(|pool| pool.zones.iter().any(|zone| !self.is_zone(zone)));
@@ -105,7 +105,9 @@ impl Loss {
         cluster.lost_zone = Some(region.map_or_else(|| zone.clone(), |region| format!("{region}-{zone}")).into());
 
         let mut lost = BTreeSet::new();
-        for node in cluster.nodes.values_mut().map(|known| &mut known.node).filter(|node| self.is_zone(node.zone())) {
+        for node in
+            cluster.nodes.edit().values_mut().map(|known| &mut known.node).filter(|node| self.is_zone(node.zone()))
+        {
             let unreachable =
                 Taint { key: "node.kubernetes.io/unreachable".into(), effect: "NoSchedule".into(), ..Taint::default() };
             node.spec.taints.push(unreachable);
@@ -115,6 +117,7 @@ impl Loss {
         // A pod that tolerates every taint would be bound there, and never run.
         cluster
             .nodes
+            .edit()
             .iter_mut()
             .filter(|(name, _)| lost.contains(*name))
             .for_each(|(_, known)| known.allocatable = Resources::default());

@@ -44,8 +44,7 @@ fn over_quota(world: &World, trial: &Trial, Admitted { batches, closed }: Admitt
 /// A Deployment that may not stop a pod before it has made one more.
 fn stalled_rollout(world: &World, id: &WorkloadId, workload: &Workload, spec: &PodSpec) -> Option<Finding> {
     let (surge, unavailable) = workload.spec.rollout_room();
-    let running =
-        world.cluster.placed.in_namespace(&id.namespace).filter(|(pod, _)| workload.spec.selects(&pod.labels));
+    let running = world.cluster.placed.replicas_of(&id.namespace, &workload.spec);
     let is_whole = || running.map(|(_, nodes)| nodes.len()).sum::<usize>() >= workload.spec.wanted_pods() as usize;
     let quotas = quotas_over(world.cluster, &id.namespace, spec);
     let full = quotas.into_iter().find(|quota| !exceeded(quota, charge(quota, spec)).is_empty())?;

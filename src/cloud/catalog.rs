@@ -1,7 +1,7 @@
 //! The sizes that Karpenter may choose from, indexed so that each filter is one operation on a bit set.
 
-use std::cell::OnceCell;
 use std::collections::BTreeMap;
+use std::sync::OnceLock;
 
 use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
@@ -110,9 +110,9 @@ pub struct Catalog {
     labels_of: LabelsOf,
     life: fn(&Size) -> Life,
     prices: Vec<Option<Price>>,
-    by_price: OnceCell<Vec<usize>>,
+    by_price: OnceLock<Vec<usize>>,
     /// The priced sizes that are current, and those that are not retired.
-    in_life: OnceCell<[SizeSet; 2]>,
+    in_life: OnceLock<[SizeSet; 2]>,
 }
 
 impl Catalog {
@@ -133,8 +133,8 @@ impl Catalog {
             ladders: ladders.into(),
             labels_of: labels,
             prices: sizes.iter().map(price).collect(),
-            by_price: OnceCell::new(),
-            in_life: OnceCell::new(),
+            by_price: OnceLock::new(),
+            in_life: OnceLock::new(),
             life,
             amount,
             offerings,

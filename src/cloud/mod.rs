@@ -16,7 +16,7 @@ pub use account::{AgentPoolRecord, Outage, Sku, SubnetUsage, Usage};
 pub use azure::{LaunchError, Quota, Reach, Setting, Unanswered};
 pub use catalog::{Catalog, Offering, Offerings, SizeSet};
 pub use class::{ClassEffects, ClassFilter};
-pub use clouds::Clouds;
+pub use clouds::{Clouds, KeptCatalog};
 pub use price::{Price, PriceSource};
 pub use seam::{Appeal, Cloud, NewerSizes, SubnetShortage};
 pub use size::{AMD_GPU, LabelValue, Measure, NVIDIA_GPU, Size};

@@ -10,19 +10,21 @@ use super::absent::Absent;
 use super::attachments::Attachments;
 use super::claim_events::ClaimEvents;
 use super::events::Events;
+use super::footprint::Load;
 use super::memory::Memory;
+use super::nodes::{KnownNode, Nodes};
 use super::optional::Optional;
 use super::pending::{PendingPod, WorkloadId};
-use super::placements::{Load, Placements};
-use crate::cloud::Clouds;
+use super::placements::Placements;
 use crate::cloud::azure::AzureData;
+use crate::cloud::{Clouds, KeptCatalog};
 use crate::messages::autoscaler;
 use crate::name::{Message, Name};
 use crate::objects::{
-    Conditions, CsiNode, Key, Kind, Meta, Node, NodeClaim, NodeClass, NodeOverlay, NodePool, PersistentVolume,
-    Revision, ScalerSpec, StorageClass, VolumeClaim, Workload,
+    Conditions, CsiNode, Key, Kind, Meta, NodeClaim, NodeClass, NodeOverlay, NodePool, PersistentVolume, Revision,
+    ScalerSpec, StorageClass, VolumeClaim, Workload,
 };
-use crate::scheduling::{Labels, Resources, keys};
+use crate::scheduling::{Labels, keys};
 use crate::text::pattern;
 
 /// Of nodes, and of claims.
@@ -42,12 +44,6 @@ pub enum Sight {
     Unreadable(Message),
 }
 
-#[derive(Clone)]
-pub struct KnownNode {
-    pub node: Node,
-    pub allocatable: Resources,
-}
-
 /// A Karpenter node that was removed, kept because an unusable node is consolidated away within seconds.
 #[derive(Clone)]
 pub struct DepartedNode {
@@ -62,7 +58,7 @@ pub struct Cluster {
     pub pending: BTreeMap<Key, Box<PendingPod>>,
     pub absent: Absent,
     pub placed: Placements,
-    pub nodes: BTreeMap<Name, Box<KnownNode>>,
+    pub nodes: Nodes,
     pub departed_nodes: Vec<DepartedNode>,
     pub namespaces: BTreeMap<Name, ArcIntern<Labels>>,
     pub workloads: BTreeMap<(Kind, Key), Box<Workload>>,
@@ -87,6 +83,7 @@ pub struct Cluster {
     pub autoscaler: Option<autoscaler::Status>,
     pub events: Events,
     pub azure: AzureData,
+    pub catalog: KeptCatalog,
     pub memory: Memory,
     pub sight: BTreeMap<Kind, Sight>,
     /// An object that comes again with another spec has just been edited.

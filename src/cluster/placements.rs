@@ -1,5 +1,4 @@
-//! Pods that have a node, reduced to what they take from it. Replicas share one footprint, and every count that a
-//! diagnosis needs is kept up to date here, so that no diagnosis scans all pods.
+//! Pods that have a node. Every count that a diagnosis needs is kept up to date here, so that none scans all pods.
 
 use std::collections::BTreeSet;
 
@@ -7,67 +6,11 @@ use foldhash::HashMap;
 use internment::ArcIntern;
 use jiff::Timestamp;
 
+use super::footprint::{Footprint, Load};
+use super::pod_labels::Hosted;
 use crate::name::Name;
-use crate::objects::{HostPort, Key, Pod, PodAffinityTerm};
-use crate::scheduling::{Labels, Resources, Toleration};
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Footprint {
-    pub namespace: Name,
-    pub labels: ArcIntern<Labels>,
-    pub requests: ArcIntern<Resources>,
-    pub ports: Vec<HostPort>,
-    pub volume_claims: Vec<Name>,
-    pub anti_affinity: ArcIntern<Vec<PodAffinityTerm>>,
-    /// Kept only beside anti-affinity, where Karpenter goes by them.
-    pub tolerations: Vec<Toleration>,
-    pub daemon_set: Option<Name>,
-    pub terminating: bool,
-    pub asks_more_at_pod_level: bool,
-}
-
-impl Footprint {
-    pub fn of(pod: &Pod) -> ArcIntern<Self> {
-        let spec = &pod.spec;
-        // A selector that was cut short selects more than it should, and would repel other tenants' pods.
-        let anti_affinity = if spec.truncated { &[][..] } else { &spec.affinity.pod_anti_affinity.required };
-        ArcIntern::new(Self {
-            namespace: pod.metadata.namespace.clone(),
-            labels: pod.metadata.labels.clone(),
-            requests: ArcIntern::new(pod.requests()),
-            ports: spec.host_ports(),
-            volume_claims: spec.claim_names(&pod.metadata.name),
-            tolerations: if anti_affinity.is_empty() { Vec::new() } else { spec.tolerations.clone() },
-            anti_affinity: ArcIntern::new(anti_affinity.to_vec()),
-            daemon_set: pod.daemon_set().cloned(),
-            terminating: pod.metadata.is_deleting(),
-            asks_more_at_pod_level: spec.asks_more_at_pod_level(),
-        })
-    }
-}
-
-/// What runs on one node.
-#[derive(Clone, Default)]
-pub struct Load {
-    pub pods: Vec<ArcIntern<Footprint>>,
-    pub requested: Resources,
-    /// Of volume claims, where a shared one counts for each pod.
-    pub mounts: usize,
-}
-
-impl Load {
-    pub fn add(&mut self, pod: &ArcIntern<Footprint>) {
-        self.requested.add(&pod.requests);
-        self.mounts += pod.volume_claims.len();
-        self.pods.push(pod.clone());
-    }
-
-    pub fn daemons(&self) -> Self {
-        let mut daemons = Self::default();
-        self.pods.iter().filter(|pod| pod.daemon_set.is_some()).for_each(|pod| daemons.add(pod));
-        daemons
-    }
-}
+use crate::objects::{Key, Pod, WorkloadSpec};
+use crate::scheduling::{LabelSelector, Labels};
 
 #[derive(Clone, PartialEq)]
 struct Placement {
@@ -75,16 +18,13 @@ struct Placement {
     footprint: ArcIntern<Footprint>,
 }
 
-/// The node of each pod that has a given footprint.
-type NodesByFootprint = HashMap<ArcIntern<Footprint>, Vec<Name>>;
-
 #[derive(Clone, Default)]
 pub struct Placements {
     /// By namespace, then by name. Pod names are unique, so interning them would only cost.
     pods: HashMap<Name, HashMap<Box<str>, Placement>>,
     loads: HashMap<Name, Load>,
-    by_namespace: HashMap<Name, NodesByFootprint>,
-    with_anti_affinity: NodesByFootprint,
+    by_namespace: HashMap<Name, Hosted>,
+    with_anti_affinity: Hosted,
     newest_daemon_pods: HashMap<Key, (Option<Timestamp>, ArcIntern<Footprint>)>,
     idle: Load,
 }
@@ -123,14 +63,9 @@ impl Placements {
         self.remove(&key);
         let Placement { node, footprint } = &placement;
         self.loads.entry(node.clone()).or_default().add(footprint);
-        self.by_namespace
-            .entry(key.namespace.clone())
-            .or_default()
-            .entry(footprint.clone())
-            .or_default()
-            .push(node.clone());
+        self.by_namespace.entry(key.namespace.clone()).or_default().add(footprint, node);
         if !footprint.anti_affinity.is_empty() {
-            self.with_anti_affinity.entry(footprint.clone()).or_default().push(node.clone());
+            self.with_anti_affinity.add(footprint, node);
         }
         if let Some(daemon_set) = &footprint.daemon_set {
             let this = (created, footprint.clone());
@@ -151,14 +86,14 @@ impl Placements {
         if let Some(load) = self.loads.get_mut(&node) {
             load.requested.subtract(&footprint.requests);
             load.mounts -= footprint.volume_claims.len();
-            remove_one(&mut load.pods, &footprint);
+            load.pods.iter().position(|own| *own == footprint).map(|position| load.pods.swap_remove(position));
             if load.pods.is_empty() {
                 self.loads.remove(&node);
             }
         }
-        forget(&mut self.with_anti_affinity, &footprint, &node);
+        self.with_anti_affinity.remove(&footprint, &node);
         let last_of_footprint =
-            self.by_namespace.get_mut(&key.namespace).is_some_and(|index| forget(index, &footprint, &node));
+            self.by_namespace.get_mut(&key.namespace).is_some_and(|index| index.remove(&footprint, &node));
         if let Some(daemon_set) = footprint.daemon_set.as_ref().filter(|_| last_of_footprint) {
             let daemon_set = Key::new(&key.namespace, daemon_set);
             if self.newest_daemon_pods.get(&daemon_set).is_some_and(|(_, newest)| *newest == footprint) {
@@ -194,32 +129,33 @@ impl Placements {
 
     /// Each footprint in a namespace, with the node of every pod that has it.
     pub fn in_namespace(&self, namespace: &Name) -> impl Iterator<Item = (&Footprint, &[Name])> + use<'_> {
-        self.by_namespace
-            .get(namespace)
-            .into_iter()
-            .flatten()
-            .map(|(footprint, nodes)| (&**footprint, nodes.as_slice()))
+        self.by_namespace.get(namespace).into_iter().flat_map(Hosted::all)
     }
 
-    pub fn with_anti_affinity(&self) -> impl Iterator<Item = (&Footprint, &[Name])> {
-        self.with_anti_affinity.iter().map(|(footprint, nodes)| (&**footprint, nodes.as_slice()))
+    pub fn selected(&self, namespace: &Name, selector: Option<&LabelSelector>) -> Vec<(&Footprint, &[Name])> {
+        let Some((hosted, selector)) = self.by_namespace.get(namespace).zip(selector) else { return Vec::new() };
+        hosted.near(selector.required()).into_iter().filter(|(pod, _)| selector.matches(&pod.labels)).collect()
+    }
+
+    pub fn replicas_of<'a, 's>(
+        &'a self,
+        namespace: &Name,
+        spec: &'s WorkloadSpec,
+    ) -> impl Iterator<Item = (&'a Footprint, &'a [Name])> + use<'a, 's> {
+        let near = |hosted: &'a Hosted| match &spec.selector {
+            Some(selector) => hosted.near(selector.required()),
+            None => hosted.near(spec.pod_template().metadata.labels.iter()),
+        };
+        self.by_namespace.get(namespace).map(near).into_iter().flatten().filter(|(pod, _)| spec.selects(&pod.labels))
+    }
+
+    /// All whose anti-affinity selects these labels, and maybe more.
+    pub fn may_repel(&self, labels: &Labels) -> Vec<(&Footprint, &[Name])> {
+        self.with_anti_affinity.near_repelling(labels)
     }
 
     /// Karpenter sizes a DaemonSet by its newest pod, so that what admission adds is counted.
     pub fn newest_daemon_pod(&self, daemon_set: &Key) -> Option<&ArcIntern<Footprint>> {
         self.newest_daemon_pods.get(daemon_set).map(|(_, footprint)| footprint)
     }
-}
-
-fn remove_one<T: PartialEq>(list: &mut Vec<T>, item: &T) {
-    if let Some(position) = list.iter().position(|found| found == item) {
-        list.swap_remove(position);
-    }
-}
-
-/// Returns whether that was the footprint's last pod.
-fn forget(index: &mut NodesByFootprint, footprint: &ArcIntern<Footprint>, node: &Name) -> bool {
-    let Some(nodes) = index.get_mut(footprint) else { return false };
-    remove_one(nodes, node);
-    nodes.is_empty() && index.remove(footprint).is_some()
 }

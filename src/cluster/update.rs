@@ -4,7 +4,8 @@ use internment::ArcIntern;
 use jiff::Timestamp;
 
 use super::change::{Change, change_if, put};
-use super::model::{Cluster, DepartedNode, KnownNode, MOST_DEPARTED};
+use super::model::{Cluster, DepartedNode, MOST_DEPARTED};
+use super::nodes::KnownNode;
 use super::pending::PendingPod;
 use crate::name::Name;
 use crate::objects::{AUTOSCALER_STATUS, ConfigMap, Event, Key, Kind, Meta, Node, Object, Pod, PodSpec, Workload};
@@ -254,16 +255,16 @@ impl Cluster {
         if self.nodes.get(node.name()).is_some_and(|old| old.node == node) {
             return Change::Nothing;
         }
-        let change = Change::Pool(node.node_pool().or(node.agent_pool()).cloned().unwrap_or_default());
-        self.nodes
-            .insert(node.name().clone(), Box::new(KnownNode { allocatable: (&node.status.allocatable).into(), node }));
+        let known = KnownNode::new(node);
+        let change = Change::Pool(known.pool.clone());
+        self.nodes.put(known);
         change
     }
 
     fn remove_node(&mut self, name: &Name, now: Timestamp) -> Change {
-        let Some(known) = self.nodes.remove(name) else { return Change::Nothing };
+        let Some(known) = self.nodes.edit().remove(name) else { return Change::Nothing };
         let node = &known.node;
-        let change = Change::Pool(node.node_pool().or(node.agent_pool()).cloned().unwrap_or_default());
+        let change = Change::Pool(known.pool.clone());
         let is_sibling =
             |other: &KnownNode| other.node.agent_pool() == node.agent_pool() && other.node.zone() == node.zone();
         if node.node_pool().is_some() {

@@ -10,9 +10,9 @@ use super::pod::demand::Demand;
 use super::pod::topology::RuleKind;
 use super::pod::volumes::VolumeFault;
 use super::world::World;
-use super::world::node_labels::{NodeLabels, NodeSet};
 use super::world::node_view::NodeView;
 use crate::cluster::{Cluster, Load};
+use crate::cluster::{NodeLabels, NodeSet};
 use crate::messages::scheduler::Filter;
 use crate::name::Name;
 use crate::scheduling::{Quantity, Resources, Taint};
@@ -52,13 +52,13 @@ impl Faults {
 
 /// For each of `World::nodes`.
 pub fn faults_of_all(world: &World, demand: &Demand) -> Vec<Faults> {
-    run_filters(world, demand, &world.nodes, &world.node_labels)
+    run_filters(world, demand, &world.nodes, world.node_labels)
 }
 
 /// For a node that need not be one of the world's.
 pub fn faults_of(world: &World, demand: &Demand, view: &NodeView) -> Faults {
     let nodes = std::slice::from_ref(view);
-    run_filters(world, demand, nodes, &NodeLabels::new(nodes))[0]
+    run_filters(world, demand, nodes, &NodeLabels::new(&[view.node]))[0]
 }
 
 fn run_filters(world: &World, demand: &Demand, nodes: &[NodeView], labels: &NodeLabels) -> Vec<Faults> {

@@ -100,7 +100,8 @@ mod tests {
                 "0/3 nodes are available: persistentvolumeclaim \"a\" not found. not found".into(),
                 vec![Some(VolumeUnbound)],
             ),
-            ("0/1 nodes are available: 1 cannot allocate all claims.".into(), vec![None]),
+            ("0/1 nodes are available: 1 cannot allocate all claims.".into(), vec![Some(Devices)]),
+            ("0/1 nodes are available: 1 said a plugin of the future.".into(), vec![None]),
             ("no nodes available to schedule pods".into(), vec![]),
         ] {
             assert_eq!(rejections(&message).map(|entry| entry.filter).collect::<Vec<_>>(), expected, "{message}");

@@ -108,6 +108,14 @@ impl LabelSelector {
         self.match_labels.is_empty() && self.match_expressions.is_empty()
     }
 
+    /// The labels that all that it selects must have.
+    pub fn required(&self) -> impl Iterator<Item = (&Name, &Name)> {
+        let is_single = |rule: &&Expression| rule.operator == Operator::In && rule.values.len() == 1;
+        self.match_labels
+            .iter()
+            .chain(self.match_expressions.iter().filter(is_single).map(|rule| (&rule.key, &rule.values[0])))
+    }
+
     /// Adds `key operator [the pod's own value]` for each key that the pod has, as `matchLabelKeys` does.
     pub fn refine(&mut self, label_keys: &[Name], operator: Operator, own: &Labels) {
         for (key, value) in label_keys.iter().filter_map(|key| own.get_key_value(key)) {

@@ -218,7 +218,7 @@ fn is_surely_missing(cluster: &Cluster, kind: Kind, namespace: &Name, name: &Nam
 fn is_injected(cluster: &Cluster, workload: &WorkloadId, spec: &PodSpec, entries: &[Name]) -> bool {
     let (Some(own), requests) = (cluster.workload(workload), spec.requests()) else { return false };
     let is_unedited = own.metadata.edits().next().is_none() && own.metadata.creation_timestamp.is_some();
-    let running = || cluster.placed.in_namespace(&workload.namespace).filter(|(pod, _)| own.spec.selects(&pod.labels));
+    let running = || cluster.placed.replicas_of(&workload.namespace, &own.spec);
     let mut resources = entries.iter().filter_map(|entry| resource_of(entry));
     is_unedited
         && resources.any(|(resource, _)| running().any(|(pod, _)| pod.requests.get(resource) > requests.get(resource)))

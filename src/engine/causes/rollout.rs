@@ -20,9 +20,8 @@ pub fn held_by_surge(cause: &Cause, at: &Scene) -> Option<usize> {
     let is_deployment = shape.workload.kind == Kind::Deployment.name();
     let workload = cluster.workload(&shape.workload).filter(|_| lacks_room && is_deployment)?;
 
-    let own = cluster.placed.in_namespace(at.demand.namespace());
-    let own: Vec<(&Footprint, &[Name])> =
-        own.filter(|(pod, _)| !pod.terminating && workload.spec.selects(&pod.labels)).collect();
+    let own = cluster.placed.replicas_of(at.demand.namespace(), &workload.spec);
+    let own: Vec<(&Footprint, &[Name])> = own.filter(|(pod, _)| !pod.terminating).collect();
     let makes_way = |old: &Footprint, node: &Name| {
         let Some((view, faults)) = at.node(node) else { return false };
         let mut room = view.free.clone();

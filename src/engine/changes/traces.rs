@@ -157,8 +157,8 @@ impl Traces<'_> {
         };
         let revision = ["pod-template-hash", "controller-revision-hash"];
         let is_older = |labels: &Labels| revision.iter().any(|key| labels.get(*key) != shape.labels.get(*key));
-        let running = cluster.placed.in_namespace(&self.object.namespace).map(|(pod, _)| pod);
-        let older = running.filter(|pod| is_older(&pod.labels) && workload.spec.selects(&pod.labels));
+        let running = cluster.placed.replicas_of(&self.object.namespace, &workload.spec).map(|(pod, _)| pod);
+        let older = running.filter(|pod| is_older(&pod.labels));
         // Admission adds to pods what their template lacks.
         let added = self.at.demand.requests.get(resource) - workload.spec.pod_template().spec.requests().get(resource);
         match older.map(|pod| pod.requests.get(resource)).min() {

@@ -89,7 +89,7 @@ fn stranded(world: &World, before: &NodePoolModel, after: &NodePoolModel) -> Opt
         !admits(world, after, spec) && admits(world, before, spec)
     });
     let found = shut_out.find(|(id, workload)| {
-        let own = cluster.placed.in_namespace(&id.namespace).filter(|(pod, _)| workload.spec.selects(&pod.labels));
+        let own = cluster.placed.replicas_of(&id.namespace, &workload.spec);
         own.flat_map(|(_, nodes)| nodes).any(|node| world.node(node).is_some_and(|view| *before.name() == view.pool))
     });
     found.map(|(id, _)| id)

@@ -19,6 +19,8 @@ pub const MOST_REPLICAS: usize = 150_000;
 /// The replicas of a StatefulSet whose claims are looked up. Each has a shape of its own.
 const MOST_ORDINALS: usize = 1000;
 
+const KEPT_OF_NAME: usize = 47;
+
 /// Like pods that have yet to be made.
 pub struct Template {
     /// One of them, as if the scheduler had just turned it down.
@@ -98,8 +100,7 @@ impl Replicas {
         up: impl Fn(&Node) -> bool,
         now: Timestamp,
     ) -> Self {
-        let own = cluster.placed.in_namespace(&id.namespace);
-        let own = own.filter(|(pod, _)| !pod.terminating && workload.spec.selects(&pod.labels));
+        let own = cluster.placed.replicas_of(&id.namespace, &workload.spec).filter(|(pod, _)| !pod.terminating);
         let running: Vec<(&Footprint, &Name)> = own
             .flat_map(|(pod, nodes)| nodes.iter().map(move |node| (pod, node)))
             .filter(|(_, node)| cluster.nodes.get(*node).is_some_and(|known| up(&known.node)))
@@ -141,7 +142,9 @@ impl Replicas {
         rest.new_claims.extend(claim_templates.iter().cloned());
         missing.push(rest);
 
-        let mut unmade = wanted.saturating_sub(running.len().max(made(cluster, &id, workload)));
+        // Counting them takes a pass over its pending pods.
+        let has_made_all = running.len() >= wanted;
+        let mut unmade = if has_made_all { 0 } else { wanted.saturating_sub(made(cluster, &id, workload)) };
         for template in missing.iter_mut().rev() {
             template.unmade = template.count.min(unmade);
             unmade -= template.unmade;
@@ -160,7 +163,11 @@ impl Replicas {
 
 /// Those that a quota counts already. One that is evicted gives its share to the pod that replaces it.
 fn made(cluster: &Cluster, id: &WorkloadId, workload: &Workload) -> usize {
-    let placed = cluster.placed.in_namespace(&id.namespace).filter(|(pod, _)| workload.spec.selects(&pod.labels));
-    let pending = cluster.pending_in(&id.namespace).filter(|pending| cluster.workload_of(&pending.pod.metadata) == *id);
+    let placed = cluster.placed.replicas_of(&id.namespace, &workload.spec);
+    // A controller names its pods after their workload, of which the API server keeps this many characters.
+    let start = id.name.get(..KEPT_OF_NAME).unwrap_or(&id.name);
+    let named_so = cluster.pending.range(Key::new(&id.namespace, &start.into())..);
+    let named_so = named_so.take_while(|(key, _)| key.namespace == id.namespace && key.name.starts_with(start));
+    let pending = named_so.filter(|(_, pending)| cluster.workload_of(&pending.pod.metadata) == *id);
     placed.map(|(_, nodes)| nodes.len()).sum::<usize>() + pending.count()
 }

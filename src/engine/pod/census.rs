@@ -3,8 +3,8 @@
 use foldhash::HashMap;
 
 use crate::cluster::Footprint;
+use crate::cluster::NodeSet;
 use crate::engine::world::World;
-use crate::engine::world::node_labels::NodeSet;
 use crate::name::Name;
 
 /// For each of `World::nodes`.

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::census::Census;
 use super::shape::Shape;
 use crate::cluster::Footprint;
+use crate::cluster::NodeSet;
 use crate::engine::world::World;
-use crate::engine::world::node_labels::NodeSet;
 use crate::engine::world::node_pool::NodePoolModel;
 use crate::name::Name;
 use crate::objects::{PodAffinityTerm, PodSpec, SpreadConstraint};
@@ -101,11 +101,11 @@ impl<'a> Term<'a> {
 
     fn selected<'w>(&'w self, world: &'w World) -> impl Iterator<Item = (&'w Footprint, &'w [Name])> {
         let placed = &world.cluster.placed;
-        let namespaces =
-            placed.namespaces().filter(|namespace| Self::covers(self.term, self.owner_namespace, world, namespace));
-        namespaces
-            .flat_map(|namespace| placed.in_namespace(namespace))
-            .filter(|(pod, _)| matches(&self.selector, &pod.labels))
+        let namespaces: Vec<&Name> = match (&self.term.namespace_selector, &self.term.namespaces[..]) {
+            (None, []) => vec![self.owner_namespace],
+            _ => placed.namespaces().filter(|own| Self::covers(self.term, self.owner_namespace, world, own)).collect(),
+        };
+        namespaces.into_iter().flat_map(|namespace| placed.selected(namespace, self.selector.as_ref()))
     }
 }
 
@@ -223,7 +223,7 @@ impl Topology {
 
     fn add_repellers(&mut self, world: &World, shape: &Shape) {
         let mut by_key: BTreeMap<&Name, Vec<(&Footprint, &[Name])>> = BTreeMap::new();
-        for (pod, nodes) in world.cluster.placed.with_anti_affinity() {
+        for (pod, nodes) in world.cluster.placed.may_repel(&shape.labels) {
             // The API server has already merged a running pod's `matchLabelKeys` into its selector.
             let repels = |term: &&PodAffinityTerm| {
                 Term::covers(term, &pod.namespace, world, &shape.workload.namespace)
@@ -313,9 +313,9 @@ impl Rule {
         }
         rule.selects_self = matches(&rule.selector, &shape.labels);
 
-        let (labels, pods) = (&world.node_labels, world.cluster.placed.in_namespace(&shape.workload.namespace));
-        let census =
-            Census::of(world, pods.filter(|(pod, _)| !pod.terminating && matches(&rule.selector, &pod.labels)));
+        let (labels, pods) =
+            (&world.node_labels, world.cluster.placed.selected(&shape.workload.namespace, rule.selector.as_ref()));
+        let census = Census::of(world, pods.into_iter().filter(|(pod, _)| !pod.terminating));
         let eligible = |by_affinity: &NodeSet, by_taints: &NodeSet| {
             let honored = [(honors_affinity, by_affinity), (honors_taints, by_taints)];
             labels.in_each(honored.into_iter().filter(|(honors, _)| *honors).map(|(_, nodes)| nodes.clone()))

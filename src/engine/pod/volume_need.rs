@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::engine::world::node_labels::{NodeLabels, NodeSet};
+use crate::cluster::{NodeLabels, NodeSet};
 use crate::engine::world::node_view::NodeView;
 use crate::name::Name;
 use crate::scheduling::{Expression, Labels, Requirement, Requirements, keys};

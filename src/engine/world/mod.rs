@@ -7,39 +7,41 @@ mod edited;
 pub mod holds;
 pub mod launches;
 pub mod narrowed;
-pub mod node_labels;
 pub mod node_pool;
 pub mod node_view;
 pub mod outages;
 pub mod pool_fault;
 pub mod supply;
+#[cfg(test)]
+mod tests;
+mod waiting;
 
 use std::cell::{OnceCell, RefCell};
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use foldhash::HashMap;
-use internment::ArcIntern;
 use jiff::Timestamp;
 
 use crate::api::Reason;
 use crate::cloud::{Catalog, ClassFilter, Cloud, Clouds, Size, SizeSet, SubnetUsage, Usage};
-use crate::cluster::{Cluster, Load, PendingPod};
+use crate::cluster::{Cluster, Load, NodeLabels, PendingPod};
 use crate::engine::clock::Clock;
 use crate::engine::devices::inventory::Inventory;
 use crate::engine::timing::Timing;
 use crate::name::Name;
-use crate::objects::{Key, Node, NodeClass, NodePool, Pod, PodSpec, QueueEntry};
+use crate::objects::{Key, Node, NodeClass, NodePool, Pod, QueueEntry};
 use agent_pool::AgentPool;
 use daemons::{Daemons, EmptyNode};
 use holds::Hold;
 use launches::Launches;
-use node_labels::NodeLabels;
 use node_pool::{NodePoolModel, PoolInputs};
 use node_view::NodeView;
 use outages::Outage;
 use supply::Supply;
+use waiting::Waiting;
 
 /// Cheap to clone, so that a fix can be tried on a copy with one pool changed.
 #[derive(Clone)]
@@ -47,15 +49,15 @@ pub struct World<'c> {
     pub cluster: &'c Cluster,
     pub timing: Timing,
     pub clock: Rc<Clock>,
-    pub catalog: Rc<Catalog>,
+    pub catalog: Arc<Catalog>,
     pub has_karpenter: bool,
     pub configured_at: Option<Timestamp>,
     /// Failures for this reason are supposed to be over.
     pub forgiven: Option<Reason>,
     pub nodes: Rc<Vec<NodeView<'c>>>,
-    pub node_labels: Rc<NodeLabels<'c>>,
+    pub node_labels: &'c NodeLabels,
     /// Positions in `nodes`, by pool and zone.
-    pub node_groups: Rc<Vec<Vec<usize>>>,
+    pub node_groups: &'c [Vec<usize>],
     pub outages: Rc<[Outage]>,
     pub daemons: Rc<Daemons>,
     pub devices: Rc<Inventory<'c>>,
@@ -66,10 +68,7 @@ pub struct World<'c> {
     pub agent_pools: Rc<Vec<AgentPool<'c>>>,
     clouds: Rc<Clouds<'c>>,
     class_sizes: Rc<RefCell<HashMap<Vec<ClassFilter>, SizeSet>>>,
-    /// By the address of the node's name.
-    node_positions: Rc<HashMap<usize, usize>>,
-    waiting: Rc<HashMap<(&'c str, &'c ArcIntern<PodSpec>), usize>>,
-    by_owner: Rc<OnceCell<HashMap<Key, Vec<Key>>>>,
+    waiting: Rc<Waiting>,
     heads: Rc<OnceCell<HashMap<Name, Key>>>,
 }
 
@@ -77,22 +76,14 @@ impl<'c> World<'c> {
     pub(super) fn new(cluster: &'c Cluster, timing: &Timing, now: Timestamp) -> Self {
         let mut nodes: Vec<NodeView> =
             cluster.nodes.iter().map(|(name, known)| NodeView::new(known, cluster.placed.load(name))).collect();
+        let index = cluster.nodes.index();
         for (node, hold) in cluster.pending.values().filter_map(|pending| Hold::of(cluster, &pending.pod)) {
-            if let Ok(position) = nodes.binary_search_by(|view| view.node.name().cmp(node)) {
-                nodes[position].hold(hold);
-            }
-        }
-        let mut node_groups: BTreeMap<(&str, &str), Vec<usize>> = BTreeMap::new();
-        for (position, view) in nodes.iter().enumerate() {
-            node_groups.entry((view.pool, view.zone)).or_default().push(position);
-        }
-        let mut waiting = HashMap::default();
-        for pending in cluster.pending.values() {
-            *waiting.entry((pending.pod.metadata.namespace.as_str(), &pending.pod.spec)).or_default() += 1;
+            index.position(node).into_iter().for_each(|position| nodes[position].hold(hold.clone()));
         }
 
         let clouds = cluster.clouds();
-        let catalog = clouds.catalog(node_groups.keys().map(|(_, zone)| Name::from(*zone)).collect());
+        let catalog =
+            clouds.catalog(index.groups.iter().map(|group| nodes[group[0]].zone.into()).collect(), &cluster.catalog);
         let clock = Clock::new(now);
         let mut world = Self {
             cluster,
@@ -107,15 +98,13 @@ impl<'c> World<'c> {
             launches: Rc::new(Launches::new(cluster)),
             node_pools: Vec::new(),
             agent_pools: Rc::new(AgentPool::all(cluster, clouds.home(), &catalog, &nodes)),
-            node_positions: Rc::new(nodes.iter().map(|view| view.node.name().address()).zip(0..).collect()),
             outages: Outage::all(&nodes).into(),
-            by_owner: Rc::default(),
-            node_labels: Rc::new(NodeLabels::new(&nodes)),
+            node_labels: &index.labels,
             class_sizes: Rc::default(),
-            waiting: Rc::new(waiting),
-            node_groups: Rc::new(node_groups.into_values().collect()),
+            waiting: Rc::default(),
+            node_groups: &index.groups,
             nodes: Rc::new(nodes),
-            catalog: Rc::new(catalog),
+            catalog,
             clouds: Rc::new(clouds),
             clock: Rc::new(clock),
         };
@@ -156,7 +145,7 @@ impl<'c> World<'c> {
     }
 
     pub fn node_position(&self, name: &Name) -> Option<usize> {
-        self.node_positions.get(&name.address()).copied()
+        self.cluster.nodes.index().position(name)
     }
 
     pub fn node(&self, name: &Name) -> Option<&NodeView<'c>> {
@@ -182,20 +171,12 @@ impl<'c> World<'c> {
 
     /// How many pending pods have the same spec as this one.
     pub(super) fn replicas_waiting(&self, pod: &Pod) -> Option<usize> {
-        self.waiting.get(&(pod.metadata.namespace.as_str(), &pod.spec)).copied()
+        self.waiting.like(self.cluster, pod)
     }
 
     /// The pending pods of this one's owner, which for a Deployment are those of one revision.
     pub(super) fn siblings_of(&self, pod: &Pod) -> Vec<&'c PendingPod> {
-        let all = &self.cluster.pending;
-        let by_owner = self.by_owner.get_or_init(|| {
-            let mut by_owner: HashMap<Key, Vec<Key>> = HashMap::default();
-            all.iter()
-                .for_each(|(key, one)| by_owner.entry(one.pod.metadata.owner_key()).or_default().push(key.clone()));
-            by_owner
-        });
-        let siblings = all.get(&pod.metadata.key()).map(|known| &by_owner[&known.pod.metadata.owner_key()]);
-        siblings.into_iter().flatten().map(|key| &*all[key]).collect()
+        self.waiting.siblings_of(self.cluster, pod)
     }
 
     /// The one Workload that Kueue tries of a StrictFIFO queue's.

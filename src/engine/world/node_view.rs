@@ -4,7 +4,6 @@ use std::borrow::Cow;
 
 use super::holds::Hold;
 use crate::cluster::{KnownNode, Load};
-use crate::name::Name;
 use crate::objects::Node;
 use crate::scheduling::{Resources, Taint};
 
@@ -30,8 +29,8 @@ impl<'c> NodeView<'c> {
         free.subtract(&load.requested);
         Self {
             node,
-            zone: node.zone(),
-            pool: node.node_pool().or(node.agent_pool()).map_or("", Name::as_str),
+            zone: &known.zone,
+            pool: &known.pool,
             taints: Cow::Borrowed(&node.spec.taints),
             is_cordoned: node.spec.unschedulable,
             load,

@@ -3,37 +3,44 @@
 use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
 
-use super::node_view::NodeView;
 use crate::name::Name;
-use crate::objects::PodSpec;
+use crate::objects::{Node, PodSpec};
 use crate::scheduling::{Expression, NodeSelectorTerm, Requirements};
 
 /// Positions in the indexed nodes.
 pub type NodeSet = FixedBitSet;
 
-pub struct NodeLabels<'c> {
-    names: Vec<&'c Name>,
+pub struct NodeLabels {
+    names: Vec<Name>,
     /// By the addresses of the key, then of the value.
-    domains: HashMap<usize, HashMap<usize, (&'c Name, Vec<u32>)>>,
+    domains: HashMap<usize, HashMap<usize, (Name, Vec<u32>)>>,
 }
 
-impl<'c> NodeLabels<'c> {
-    pub fn new(nodes: &[NodeView<'c>]) -> Self {
-        let names = nodes.iter().map(|view| view.node.name()).collect();
+impl NodeLabels {
+    pub fn new(nodes: &[&Node]) -> Self {
+        let names = nodes.iter().map(|node| node.name().clone()).collect();
         let mut index = Self { names, domains: HashMap::default() };
-        for (view, position) in nodes.iter().zip(0..) {
-            for (key, value) in view.node.metadata.labels.iter() {
+        for (node, position) in nodes.iter().zip(0..) {
+            for (key, value) in node.metadata.labels.iter() {
                 let values = index.domains.entry(key.address()).or_default();
-                values.entry(value.address()).or_insert((value, Vec::new())).1.push(position);
+                values.entry(value.address()).or_insert_with(|| (value.clone(), Vec::new())).1.push(position);
             }
         }
         index
     }
 
     /// Each value of a label, with the nodes that have it.
-    pub fn domains(&self, key: &Name) -> impl Iterator<Item = (&'c Name, impl Iterator<Item = usize>)> {
+    pub fn domains(&self, key: &Name) -> impl Iterator<Item = (&Name, impl Iterator<Item = usize>)> {
         let values = self.domains.get(&key.address()).into_iter().flat_map(HashMap::values);
-        values.map(|(value, nodes)| (*value, nodes.iter().map(|node| *node as usize)))
+        values.map(|(value, nodes)| (value, nodes.iter().map(|node| *node as usize)))
+    }
+
+    /// The nodes that have this label.
+    pub fn with_value(&self, key: &Name, value: &Name) -> NodeSet {
+        let (mut found, domain) =
+            (self.none(), self.domains.get(&key.address()).and_then(|all| all.get(&value.address())));
+        found.extend(domain.into_iter().flat_map(|(_, nodes)| nodes).map(|node| *node as usize));
+        found
     }
 
     pub fn none(&self) -> NodeSet {
@@ -82,7 +89,7 @@ impl<'c> NodeLabels<'c> {
 
     /// `PodSpec::selects`, for all nodes at once.
     pub fn selected_by(&self, spec: &PodSpec) -> NodeSet {
-        let by_selector = spec.node_selector.iter().map(|(key, wanted)| self.matching(key, |own| own == Some(wanted)));
+        let by_selector = spec.node_selector.iter().map(|(key, wanted)| self.with_value(key, wanted));
         let terms = spec.required_terms();
         let by_terms = (!terms.is_empty()).then(|| self.in_any(terms.iter().map(|term| self.matching_term(term))));
         self.in_each(by_selector.chain(by_terms))
@@ -92,39 +99,7 @@ impl<'c> NodeLabels<'c> {
         if term.is_empty() {
             return self.none();
         }
-        let by_name = term.match_fields.iter().map(|field| self.select(|node| field.accepts(Some(self.names[node]))));
+        let by_name = term.match_fields.iter().map(|field| self.select(|node| field.accepts(Some(&self.names[node]))));
         self.in_each(by_name.chain([self.matching_all(&term.match_expressions)]))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::engine::testing::*;
-
-    #[test]
-    fn selects_the_nodes_that_a_pod_would_one_by_one() {
-        let mut random = fastrand::Rng::with_seed(1);
-        let mut pick = |from: &[&'static str]| from[random.usize(..from.len())];
-        let (keys, values) = (["a", "b", "c"], ["1", "2", "3"]);
-        let labelled =
-            |number| node("apps", 1, number).with(json!({"metadata": {"labels": {pick(&keys): pick(&values)}}}));
-        let nodes: Vec<Value> = (0..12).map(labelled).collect();
-
-        with_world(nodes, |world| {
-            for _ in 0..300 {
-                let operator = pick(&["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]);
-                let terms = json!([
-                    {"matchExpressions": [{"key": pick(&keys), "operator": operator, "values": [pick(&values)]}]},
-                    {"matchExpressions": [one_of(pick(&keys), &[pick(&values)]), one_of(pick(&keys), &values)]},
-                ]);
-                let required = json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}});
-                let spec: PodSpec =
-                    serde_json::from_str(&json!({"affinity": {"nodeAffinity": required}}).to_string()).unwrap();
-                let selects =
-                    |node: usize| spec.selects(world.nodes[node].node.name(), &world.nodes[node].node.metadata.labels);
-                assert_eq!(world.node_labels.selected_by(&spec), world.node_labels.select(selects), "{terms}");
-            }
-        });
     }
 }
