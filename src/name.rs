@@ -2,6 +2,7 @@
 
 use std::borrow::Borrow;
 use std::hash::{Hash, Hasher};
+use std::sync::LazyLock;
 use std::{fmt, ops::Deref};
 
 use internment::ArcIntern;
@@ -13,8 +14,16 @@ use crate::text;
 const LONGEST: usize = 317;
 
 /// A short identifier from the cluster: bounded, free of control characters, and cheap to clone and compare.
-#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Name(ArcIntern<String>);
+
+// Most fields of most objects are empty, and interning takes a lock.
+impl Default for Name {
+    fn default() -> Self {
+        static EMPTY: LazyLock<Name> = LazyLock::new(|| Name(ArcIntern::default()));
+        EMPTY.clone()
+    }
+}
 
 impl Name {
     pub fn as_str(&self) -> &str {

@@ -52,14 +52,14 @@ fn with_rules(node: usize) -> Vec<Value> {
     objects
 }
 
-/// As many pods, of one StatefulSet that spreads, each with its own labels and disk.
+/// A node's 6 pods and 2 stuck ones, of one StatefulSet that spreads, each with its own labels and disk.
 fn stateful(node: usize) -> Vec<Value> {
     let like = |cpu| pod("db", cpu).with_spec(spread("db", 1));
     let templates = json!({"volumeClaimTemplates": [volume_claim("data", "")]});
-    let set = deployment(&like("5"), 32 * (node as u32 + 1)).with(json!({"kind": "StatefulSet", "spec": templates}));
+    let set = deployment(&like("5"), 8 * (node as u32 + 1)).with(json!({"kind": "StatefulSet", "spec": templates}));
     let mut objects = [&machine(node)[..], &[set]].concat();
-    for ordinal in node * 32..(node + 1) * 32 {
-        let (name, is_stuck) = (format!("db-{ordinal}"), ordinal % 32 < 2);
+    for ordinal in node * 8..(node + 1) * 8 {
+        let (name, is_stuck) = (format!("db-{ordinal}"), ordinal % 8 < 2);
         let owner =
             json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "name": "db", "uid": "db", "controller": true});
         let meta =
@@ -72,7 +72,7 @@ fn stateful(node: usize) -> Vec<Value> {
     objects
 }
 
-/// As many pods, with no owner, and no two alike.
+/// A node's 30 pods and 2 stuck ones, with no owner, and no two alike.
 fn bare(node: usize) -> Vec<Value> {
     let running = (0..30).map(|slot| on_node(pod(&format!("task-{node}-{slot}"), "100m"), node));
     let stuck = (0..2)

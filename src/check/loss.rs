@@ -93,7 +93,7 @@ impl Loss {
             .iter_mut()
             .for_each(|status| status.groups.retain(|group| !is_gone(pool_of_group(&group.name))));
         cluster.memory.shapes.retain(|shape| !self.takes(shape));
-        cluster.node_claims.retain(|_, claim| {
+        cluster.node_claims.edit().retain(|_, claim| {
             !claim.metadata.label(keys::ZONE).is_some_and(|zone| self.is_zone(zone)) || claim.initialized().is_some()
         });
     }

@@ -14,7 +14,7 @@ use super::seam::Cloud;
 use super::size::Size;
 use super::unknown::UnknownCloud;
 use crate::name::Name;
-use crate::objects::{ClassRef, Node};
+use crate::objects::ClassRef;
 use crate::scheduling::keys;
 
 /// A catalog, with all that it was made from.
@@ -36,14 +36,13 @@ pub struct Clouds<'c> {
 }
 
 impl<'c> Clouds<'c> {
-    /// `shown` are the sizes that the cluster's nodes have shown, and `nodes` are read for the cluster's own label.
+    /// `shown` are the sizes that the cluster's nodes have shown.
     pub fn new(
         data: &'c AzureData,
         shown: &'c BTreeMap<Name, Size>,
         region: Option<Name>,
-        mut nodes: impl Iterator<Item = &'c Node>,
+        cluster_label: Option<&'c Name>,
     ) -> Self {
-        let cluster_label = nodes.find_map(|node| node.metadata.label(keys::CLUSTER));
         Self { azure: Azure { data, shown, region, cluster_label } }
     }
 

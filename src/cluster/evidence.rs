@@ -132,7 +132,7 @@ impl Cluster {
             (claim.spec.resources, claim.status.allocatable) = Default::default();
         }
         let pool = Name::from(claim.pool());
-        change_if(put(&mut self.node_claims, claim.name().clone(), Box::new(claim)), Change::Launches(pool))
+        change_if(put(self.node_claims.edit(), claim.name().clone(), Box::new(claim)), Change::Launches(pool))
     }
 
     /// A claim's latest refusal held until the claim moved on.
@@ -148,7 +148,7 @@ impl Cluster {
     }
 
     pub(super) fn remove_claim(&mut self, name: &Name, now: Timestamp) -> Change {
-        let Some(claim) = self.node_claims.remove(name) else { return Change::Nothing };
+        let Some(claim) = self.node_claims.edit().remove(name) else { return Change::Nothing };
         let waited = claim.metadata.deletion_timestamp.unwrap_or(now).duration_since(claim.created());
         if claim.launch_error().is_some() {
             self.end_refusals(name, now);

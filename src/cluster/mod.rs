@@ -5,6 +5,7 @@ mod admitted;
 mod attachments;
 mod change;
 mod claim_events;
+mod claims;
 mod complaints;
 mod events;
 mod evidence;
@@ -26,6 +27,7 @@ mod witness;
 
 pub use change::Change;
 pub use claim_events::Step;
+pub use claims::ClaimSums;
 pub use complaints::Complaint;
 pub use events::{Events, Note};
 pub use failure::{Failure, Origin};

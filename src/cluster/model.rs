@@ -1,6 +1,6 @@
 //! The objects of one cluster, and the look-ups that need no diagnosis.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 use internment::ArcIntern;
@@ -9,6 +9,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::absent::Absent;
 use super::attachments::Attachments;
 use super::claim_events::ClaimEvents;
+use super::claims::Claims;
 use super::events::Events;
 use super::footprint::Load;
 use super::memory::Memory;
@@ -56,6 +57,8 @@ pub struct DepartedNode {
 #[derive(Clone, Default)]
 pub struct Cluster {
     pub pending: BTreeMap<Key, Box<PendingPod>>,
+    /// The pending pods that are nominated or have claims, for which the scheduler may hold room.
+    pub may_hold_room: BTreeSet<Key>,
     pub absent: Absent,
     pub placed: Placements,
     pub nodes: Nodes,
@@ -74,7 +77,7 @@ pub struct Cluster {
     pub attachments: Attachments,
     pub claim_events: ClaimEvents,
     pub node_pools: BTreeMap<Name, NodePool>,
-    pub node_claims: BTreeMap<Name, Box<NodeClaim>>,
+    pub node_claims: Claims,
     /// Recently deleted claims, for the events that arrive after them.
     pub departed_claims: Vec<NodeClaim>,
     pub node_classes: BTreeMap<Name, NodeClass>,
@@ -150,7 +153,12 @@ impl Cluster {
     }
 
     pub fn clouds(&self) -> Clouds<'_> {
-        Clouds::new(&self.azure, &self.memory.sizes, self.region(), self.nodes.values().map(|known| &known.node))
+        Clouds::new(
+            &self.azure,
+            &self.memory.sizes,
+            self.region(),
+            self.nodes.index().labels.first_value(&keys::CLUSTER.into()),
+        )
     }
 
     /// When a NodePool last changed or became usable. Older events speak of an older configuration.

@@ -35,11 +35,17 @@ impl NodeLabels {
         values.map(|(value, nodes)| (value, nodes.iter().map(|node| *node as usize)))
     }
 
-    /// The nodes that have this label.
-    pub fn with_value(&self, key: &Name, value: &Name) -> NodeSet {
-        let (mut found, domain) =
-            (self.none(), self.domains.get(&key.address()).and_then(|all| all.get(&value.address())));
-        found.extend(domain.into_iter().flat_map(|(_, nodes)| nodes).map(|node| *node as usize));
+    /// That of the first node that has the label.
+    pub fn first_value(&self, key: &Name) -> Option<&Name> {
+        Some(&self.domains.get(&key.address())?.values().min_by_key(|(_, nodes)| nodes.first())?.0)
+    }
+
+    /// The nodes that have one of these values of a label.
+    pub fn with_values<'v>(&self, key: &Name, values: impl IntoIterator<Item = &'v Name>) -> NodeSet {
+        let (mut found, domains) = (self.none(), self.domains.get(&key.address()));
+        let members =
+            values.into_iter().filter_map(|value| domains?.get(&value.address())).flat_map(|(_, nodes)| nodes);
+        found.extend(members.map(|node| *node as usize));
         found
     }
 
@@ -89,7 +95,7 @@ impl NodeLabels {
 
     /// `PodSpec::selects`, for all nodes at once.
     pub fn selected_by(&self, spec: &PodSpec) -> NodeSet {
-        let by_selector = spec.node_selector.iter().map(|(key, wanted)| self.with_value(key, wanted));
+        let by_selector = spec.node_selector.iter().map(|(key, wanted)| self.with_values(key, [wanted]));
         let terms = spec.required_terms();
         let by_terms = (!terms.is_empty()).then(|| self.in_any(terms.iter().map(|term| self.matching_term(term))));
         self.in_each(by_selector.chain(by_terms))

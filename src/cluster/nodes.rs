@@ -9,15 +9,17 @@ use foldhash::HashMap;
 use super::node_labels::NodeLabels;
 use crate::name::Name;
 use crate::objects::Node;
-use crate::scheduling::Resources;
+use crate::scheduling::{Resources, keys};
 
 #[derive(Clone)]
 pub struct KnownNode {
     pub node: Node,
     pub allocatable: Resources,
+    pub hostname: Option<Name>,
     pub zone: Name,
     /// Its NodePool or agent pool, or nothing.
     pub pool: Name,
+    pub is_karpenters: bool,
 }
 
 /// Positions are in the order of the nodes' names.
@@ -38,7 +40,15 @@ pub struct Nodes {
 impl KnownNode {
     pub fn new(node: Node) -> Self {
         let pool = node.node_pool().or(node.agent_pool()).cloned().unwrap_or_default();
-        Self { allocatable: (&node.status.allocatable).into(), zone: node.zone().into(), pool, node }
+        let hostname = node.metadata.label(keys::HOSTNAME).cloned();
+        Self {
+            is_karpenters: node.node_pool().is_some(),
+            hostname,
+            allocatable: (&node.status.allocatable).into(),
+            zone: node.zone().into(),
+            pool,
+            node,
+        }
     }
 }
 

@@ -22,7 +22,8 @@ struct Placement {
 pub struct Placements {
     /// By namespace, then by name. Pod names are unique, so interning them would only cost.
     pods: HashMap<Name, HashMap<Box<str>, Placement>>,
-    loads: HashMap<Name, Load>,
+    /// By the address of the node's name, which its placements keep alive.
+    loads: HashMap<usize, Load>,
     by_namespace: HashMap<Name, Hosted>,
     with_anti_affinity: Hosted,
     newest_daemon_pods: HashMap<Key, (Option<Timestamp>, ArcIntern<Footprint>)>,
@@ -62,7 +63,7 @@ impl Placements {
         }
         self.remove(&key);
         let Placement { node, footprint } = &placement;
-        self.loads.entry(node.clone()).or_default().add(footprint);
+        self.loads.entry(node.address()).or_default().add(footprint);
         self.by_namespace.entry(key.namespace.clone()).or_default().add(footprint, node);
         if !footprint.anti_affinity.is_empty() {
             self.with_anti_affinity.add(footprint, node);
@@ -83,12 +84,12 @@ impl Placements {
     pub fn remove(&mut self, key: &Key) -> bool {
         let removed = self.pods.get_mut(&key.namespace).and_then(|pods| pods.remove(key.name.as_str()));
         let Some(Placement { node, footprint }) = removed else { return false };
-        if let Some(load) = self.loads.get_mut(&node) {
+        if let Some(load) = self.loads.get_mut(&node.address()) {
             load.requested.subtract(&footprint.requests);
             load.mounts -= footprint.volume_claims.len();
             load.pods.iter().position(|own| *own == footprint).map(|position| load.pods.swap_remove(position));
             if load.pods.is_empty() {
-                self.loads.remove(&node);
+                self.loads.remove(&node.address());
             }
         }
         self.with_anti_affinity.remove(&footprint, &node);
@@ -116,7 +117,7 @@ impl Placements {
     }
 
     pub fn load(&self, node: &Name) -> &Load {
-        self.loads.get(node).unwrap_or(&self.idle)
+        self.loads.get(&node.address()).unwrap_or(&self.idle)
     }
 
     pub fn idle(&self) -> &Load {

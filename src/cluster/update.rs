@@ -150,6 +150,9 @@ impl Cluster {
     pub fn remove(&mut self, kind: Kind, key: &Key, now: Timestamp) -> Change {
         let name = &key.name;
         self.witness_deletion(kind, key, now);
+        if kind == Kind::Pod {
+            self.may_hold_room.remove(key);
+        }
         match kind {
             Kind::Pod if self.pending.remove(key).is_some() => Change::Pod(key.clone()),
             Kind::Pod => change_if(self.placed.remove(key), Change::Load),
@@ -224,6 +227,12 @@ impl Cluster {
             let first = pod.metadata.labels.iter().take(MOST_POD_LABELS);
             pod.metadata.labels = ArcIntern::new(first.map(|(key, value)| (key.clone(), value.clone())).collect());
             pod.spec = ArcIntern::new(PodSpec { truncated: pod.spec.truncated || !is_bound, ..(*pod.spec).clone() });
+        }
+        let has_claims = || !pod.spec.claim_names(&key.name).is_empty();
+        if !is_bound && (!pod.status.nominated_node_name.is_empty() || has_claims()) {
+            self.may_hold_room.insert(key.clone());
+        } else {
+            self.may_hold_room.remove(&key);
         }
         if is_bound {
             let changed = self.placed.insert(&pod);

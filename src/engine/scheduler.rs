@@ -62,7 +62,17 @@ pub fn faults_of(world: &World, demand: &Demand, view: &NodeView) -> Faults {
 }
 
 fn run_filters(world: &World, demand: &Demand, nodes: &[NodeView], labels: &NodeLabels) -> Vec<Faults> {
-    let mut faults: Vec<Faults> = nodes.iter().map(|view| apart_from_labels(world.cluster, demand, view)).collect();
+    // For most pods on most nodes only room matters, and this runs for every pair of them.
+    let (volumes, cluster) = (&demand.volumes, world.cluster);
+    let is_plain =
+        demand.ports.is_empty() && demand.devices.is_empty() && volumes.fault.is_none() && !volumes.attaches();
+    let of_node =
+        |view: &NodeView| match is_plain && view.taints.is_empty() && view.holds.is_empty() && !view.is_cordoned {
+            true if demand.requests.fits(&view.free) => Faults::NONE,
+            true => Faults::of(&[Filter::Resources]),
+            false => apart_from_labels(cluster, demand, view),
+        };
+    let mut faults: Vec<Faults> = nodes.iter().map(of_node).collect();
     let mut pass_only =
         |filter: Filter, passing: NodeSet| passing.zeroes().for_each(|node| faults[node].add(filter, true));
 
@@ -71,7 +81,13 @@ fn run_filters(world: &World, demand: &Demand, nodes: &[NodeView], labels: &Node
         pass_only(Filter::VolumeTopology, need.nodes_in_reach(nodes, labels));
     }
     for rule in demand.topology.hard_rules() {
-        let permitted = labels.matching(&rule.key, |domain| demand.topology.permits(rule, domain, false));
+        let permitted = match rule.kind {
+            RuleKind::AntiAffinity | RuleKind::Repelled => {
+                let occupied = rule.counts.iter().filter(|(_, count)| **count > 0).map(|(domain, _)| domain);
+                &labels.all() ^ &labels.with_values(&rule.key, occupied)
+            }
+            _ => labels.matching(&rule.key, |domain| demand.topology.permits(rule, domain, false)),
+        };
         pass_only(filter_of(rule.kind), permitted);
     }
     if !demand.devices.is_empty() {

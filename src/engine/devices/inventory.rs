@@ -11,11 +11,18 @@ use crate::name::Name;
 use crate::objects::{Device, DeviceSelector, Node};
 use crate::scheduling::NodeSelector;
 
+/// Each keeps a byte for every device, and a tenant can write any number.
+const MOST_SELECTORS: usize = 300;
+
 pub struct Published<'c> {
     pub driver: &'c Name,
     pub device: &'c Device,
     pub is_taken: bool,
+    position: usize,
 }
+
+/// A selector, with what it has said of each device so far.
+type Judged = (Selector, Vec<Option<Verdict>>);
 
 #[derive(Default)]
 pub struct Inventory<'c> {
@@ -23,7 +30,7 @@ pub struct Inventory<'c> {
     local: HashMap<&'c Name, Vec<Range<usize>>>,
     /// Without a selector, every node can use them.
     shared: Vec<(Option<&'c NodeSelector>, Range<usize>)>,
-    selectors: RefCell<HashMap<String, Selector>>,
+    selectors: RefCell<HashMap<String, Judged>>,
 }
 
 impl<'c> Inventory<'c> {
@@ -41,7 +48,8 @@ impl<'c> Inventory<'c> {
         let mut inventory = Self::default();
         for slice in slices().filter(|slice| newest[&(&slice.driver, &slice.pool.name)] == slice.pool.generation) {
             let range = inventory.all.len()..inventory.all.len() + slice.devices.len();
-            inventory.all.extend(slice.devices.iter().map(|device| Published {
+            inventory.all.extend(slice.devices.iter().zip(range.clone()).map(|(device, position)| Published {
+                position,
                 driver: &slice.driver,
                 is_taken: !device.allow_multiple_allocations
                     && taken.contains(&(&slice.driver, &slice.pool.name, &device.name)),
@@ -66,9 +74,15 @@ impl<'c> Inventory<'c> {
         let (mut known, mut worst) = (self.selectors.borrow_mut(), (Verdict::Takes, None));
         for source in selectors.iter().map(|selector| selector.cel.expression.as_str()) {
             if !known.contains_key(source) {
-                known.insert(source.to_owned(), Selector::new(source));
+                if known.len() >= MOST_SELECTORS {
+                    known.clear();
+                }
+                known.insert(source.to_owned(), (Selector::new(source), vec![None; self.all.len()]));
             }
-            match known[source].judge(published.driver, published.device) {
+            let Some((selector, verdicts)) = known.get_mut(source) else { continue };
+            match *verdicts[published.position]
+                .get_or_insert_with(|| selector.judge(published.driver, published.device))
+            {
                 Verdict::Takes => {}
                 Verdict::NotModelled => worst = (Verdict::NotModelled, Some(source)),
                 against => return (against, Some(source)),

@@ -37,7 +37,11 @@ impl Effect {
         let (world, mut replaces, mut strands) = (&draft.world, 0, None);
         let pairs = today.node_pools.iter().filter_map(|before| Some((&**before, world.node_pool(before.name())?)));
         for (before, after) in pairs.filter(|(before, after)| !std::ptr::eq(*before, *after)) {
-            let nodes = today.nodes.iter().map(|view| view.node).filter(|node| node.node_pool() == Some(before.name()));
+            let nodes = today
+                .nodes
+                .iter()
+                .filter(|view| view.is_karpenters && *before.name() == view.pool)
+                .map(|view| view.node);
             let drifting = nodes.filter(|node| drifts(node, before, after, undoes)).count();
             replaces += drifting;
             strands = strands.or_else(|| (drifting > 0).then(|| stranded(today, before, after)).flatten());

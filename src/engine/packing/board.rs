@@ -1,5 +1,6 @@
 //! The nodes and pods of a plan, and kube-scheduler's part in it.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 
 use super::member::Member;
@@ -47,7 +48,7 @@ impl<'w> Board<'w> {
 
     pub fn add_site(&mut self, mut site: Site<'w>) -> usize {
         // No real hostname has a space.
-        site.hostname = Some(format!("new {}", self.sites.len()).into());
+        site.hostname = Some(Cow::Owned(format!("new {}", self.sites.len()).into()));
         self.members.iter_mut().for_each(|member| member.counts.add_node(&site.host()));
         self.sites.push(site);
         self.sites.len() - 1

@@ -144,7 +144,7 @@ impl<'w> Member<'w> {
 
     pub fn fits_in(&self, world: &World, site: &Site, room: &Room) -> bool {
         let has_slot = |driver: &Name| {
-            let reported = || world.cluster.csi_nodes.get(site.hostname.as_ref()?)?.attach_limit(driver);
+            let reported = || world.cluster.csi_nodes.get(site.hostname.as_deref()?)?.attach_limit(driver);
             let slots = reported().or_else(|| world.cloud().disk_slots(driver, site.size(world)?));
             slots.is_none_or(|slots| room.disks + self.drivers.len() <= slots)
         };

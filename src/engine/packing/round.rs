@@ -129,7 +129,8 @@ impl Round {
             let (domains, position) = sites.first(|domains| applicant.may_go_to(domains))?;
             let (site, place) = (&board.sites[position], Place::Site(position));
             let count_of = |rule: usize| {
-                let bound = site.hostname.as_ref().and_then(|name| own.demand().topology.rules[rule].counts.get(name));
+                let bound =
+                    site.hostname.as_deref().and_then(|name| own.demand().topology.rules[rule].counts.get(name));
                 bound.unwrap_or(&0) + self.planned_on(place, member, rule)
             };
             if own.fits_in(board.world, site, self.rooms.get(&position).unwrap_or(&site.room))

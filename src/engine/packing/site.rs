@@ -33,8 +33,8 @@ pub(super) struct Room {
 
 #[derive(Clone)]
 pub(super) struct Site<'w> {
-    pub hostname: Option<Name>,
-    pub labels: ArcIntern<Labels>,
+    pub hostname: Option<Cow<'w, Name>>,
+    pub labels: Cow<'w, ArcIntern<Labels>>,
     pub taints: Cow<'w, [Taint]>,
     pub room: Room,
     /// Set where the plan adds it.
@@ -53,14 +53,15 @@ impl Room {
 
 impl<'w> Site<'w> {
     fn new(labels: ArcIntern<Labels>, taints: impl Into<Cow<'w, [Taint]>>, room: Room) -> Self {
-        let hostname = labels.get(keys::HOSTNAME).cloned();
-        Self { hostname, labels, taints: taints.into(), room, bought: None, pods: 0 }
+        let hostname = labels.get(keys::HOSTNAME).cloned().map(Cow::Owned);
+        Self { hostname, labels: Cow::Owned(labels), taints: taints.into(), room, bought: None, pods: 0 }
     }
 
     /// The engine has judged the ports that are held on it today.
     pub fn of_node(view: &'w NodeView<'w>) -> Self {
-        let room = Room { free: view.free.clone(), ports: Vec::new(), disks: view.load.mounts };
-        Self::new(view.node.metadata.labels.clone(), &*view.taints, room)
+        let room = Room { free: view.free.clone(), ports: Vec::new(), disks: view.mounts };
+        let (hostname, labels) = (view.hostname.map(Cow::Borrowed), Cow::Borrowed(&view.node.metadata.labels));
+        Self { hostname, labels, taints: Cow::Borrowed(&view.taints), room, bought: None, pods: 0 }
     }
 
     pub fn of_launched_claim(world: &World, pool: &'w NodePoolModel, claim: &NodeClaim) -> Self {
@@ -99,7 +100,7 @@ impl<'w> Site<'w> {
     }
 
     pub fn host(&self) -> Host<'_> {
-        Host { hostname: self.hostname.as_ref(), labels: &self.labels, taints: &self.taints }
+        Host { hostname: self.hostname.as_deref(), labels: &self.labels, taints: &self.taints }
     }
 
     /// Of a node that the plan adds.

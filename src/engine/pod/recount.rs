@@ -55,7 +55,13 @@ fn terms_of(affinity: &PodAffinity) -> impl Iterator<Item = &PodAffinityTerm> {
 }
 
 fn selects(world: &World, term: &PodAffinityTerm, owner: &Shape, other: &Shape) -> bool {
-    Term::new(term, &owner.workload.namespace, &owner.labels).selects(world, &other.workload.namespace, &other.labels)
+    // Every pair of a plan's workloads comes here, and resolving the term only narrows it.
+    matches(&term.label_selector, &other.labels)
+        && Term::new(term, &owner.workload.namespace, &owner.labels).selects(
+            world,
+            &other.workload.namespace,
+            &other.labels,
+        )
 }
 
 impl Recount {

@@ -208,9 +208,16 @@ impl Topology {
                     ..Rule::blank(kind, key, position)
                 };
                 let staying = Census::of(world, selected.into_iter().filter(|(pod, _)| !pod.terminating));
-                let all = world.node_labels.all();
-                let counted = staying.by_domain(world, key, &all);
-                rule.karpenter_counts = vec![karpenter_domains(world, &[&shape.spec.tolerations], &rule, counted)];
+                let (all, owners) = (world.node_labels.all(), [&shape.spec.tolerations[..]]);
+                rule.karpenter_counts = vec![match *key == keys::HOSTNAME {
+                    true => karpenter_domains(
+                        world,
+                        &owners,
+                        &rule,
+                        staying.occupied(world, key).iter().map(|(own, count)| (own, *count)),
+                    ),
+                    false => karpenter_domains(world, &owners, &rule, staying.by_domain(world, key, &all)),
+                }];
                 self.rules.push(rule);
             }
         }
@@ -313,9 +320,8 @@ impl Rule {
         }
         rule.selects_self = matches(&rule.selector, &shape.labels);
 
-        let (labels, pods) =
-            (&world.node_labels, world.cluster.placed.selected(&shape.workload.namespace, rule.selector.as_ref()));
-        let census = Census::of(world, pods.into_iter().filter(|(pod, _)| !pod.terminating));
+        let (labels, census) =
+            (world.node_labels, Census::of_staying(world, &shape.workload.namespace, &rule.selector));
         let eligible = |by_affinity: &NodeSet, by_taints: &NodeSet| {
             let honored = [(honors_affinity, by_affinity), (honors_taints, by_taints)];
             labels.in_each(honored.into_iter().filter(|(honors, _)| *honors).map(|(_, nodes)| nodes.clone()))

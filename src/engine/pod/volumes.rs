@@ -152,6 +152,10 @@ impl Volumes {
         self.fault.as_ref().filter(|_| self.unseen.is_none())
     }
 
+    pub fn attaches(&self) -> bool {
+        !self.attachments.is_empty()
+    }
+
     pub fn exceed_attach_limit(&self, cluster: &Cluster, namespace: &Name, node: &Name, load: &Load) -> bool {
         self.attachments.iter().any(|(driver, _)| {
             let limit = cluster.csi_nodes.get(node).and_then(|csi_node| csi_node.attach_limit(driver));

@@ -51,9 +51,7 @@ impl<'c> AgentPool<'c> {
     pub fn all(cluster: &'c Cluster, cloud: &dyn Cloud, catalog: &Catalog, nodes: &[NodeView<'c>]) -> Vec<Self> {
         let mut pools: BTreeMap<&str, Self> = BTreeMap::new();
         let is_lost = |view: &NodeView| cluster.lost_zone.as_ref().is_some_and(|lost| *lost == view.zone);
-        for (position, view) in
-            nodes.iter().enumerate().filter(|(_, view)| view.node.node_pool().is_none() && !is_lost(view))
-        {
+        for (position, view) in nodes.iter().enumerate().filter(|(_, view)| !view.is_karpenters && !is_lost(view)) {
             let pool =
                 pools.entry(view.pool).or_insert_with(|| Self { scale_set: view.node.scale_set(), ..Self::default() });
             pool.nodes.push(position);

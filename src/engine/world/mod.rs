@@ -33,6 +33,7 @@ use crate::engine::devices::inventory::Inventory;
 use crate::engine::timing::Timing;
 use crate::name::Name;
 use crate::objects::{Key, Node, NodeClass, NodePool, Pod, QueueEntry};
+use crate::scheduling::LabelSelector;
 use agent_pool::AgentPool;
 use daemons::{Daemons, EmptyNode};
 use holds::Hold;
@@ -42,6 +43,11 @@ use node_view::NodeView;
 use outages::Outage;
 use supply::Supply;
 use waiting::Waiting;
+
+const MOST_KEPT_COUNTS: usize = 8;
+
+/// Pods of a namespace.
+type Selection = (Name, Option<LabelSelector>);
 
 /// Cheap to clone, so that a fix can be tried on a copy with one pool changed.
 #[derive(Clone)]
@@ -69,6 +75,7 @@ pub struct World<'c> {
     clouds: Rc<Clouds<'c>>,
     class_sizes: Rc<RefCell<HashMap<Vec<ClassFilter>, SizeSet>>>,
     waiting: Rc<Waiting>,
+    latest_counts: Rc<RefCell<HashMap<Selection, Vec<u32>>>>,
     heads: Rc<OnceCell<HashMap<Name, Key>>>,
 }
 
@@ -77,7 +84,9 @@ impl<'c> World<'c> {
         let mut nodes: Vec<NodeView> =
             cluster.nodes.iter().map(|(name, known)| NodeView::new(known, cluster.placed.load(name))).collect();
         let index = cluster.nodes.index();
-        for (node, hold) in cluster.pending.values().filter_map(|pending| Hold::of(cluster, &pending.pod)) {
+        for (node, hold) in
+            cluster.may_hold_room.iter().filter_map(|pod| Hold::of(cluster, &cluster.pending.get(pod)?.pod))
+        {
             index.position(node).into_iter().for_each(|position| nodes[position].hold(hold.clone()));
         }
 
@@ -93,6 +102,7 @@ impl<'c> World<'c> {
             forgiven: None,
             daemons: Rc::new(Daemons::new(cluster)),
             devices: Rc::new(Inventory::new(cluster)),
+            latest_counts: Rc::default(),
             heads: Rc::default(),
             supply: Rc::new(Supply::new(cluster, clouds.home(), &catalog, &clock)),
             launches: Rc::new(Launches::new(cluster)),
@@ -167,6 +177,20 @@ impl<'c> World<'c> {
     /// `None` where nothing shows what the pool's nodes are like.
     pub fn new_node_of<'a>(&'a self, pool: &'a AgentPool) -> Option<EmptyNode<'a>> {
         self.samples_of(pool).next().map(|(node, load)| EmptyNode::like(node, load, &self.daemons))
+    }
+
+    /// A StatefulSet's pods each have a shape of their own, and all count the same neighbours.
+    pub(super) fn counted_once(
+        &self,
+        namespace: &Name,
+        selector: &Option<LabelSelector>,
+        count: impl FnOnce() -> Vec<u32>,
+    ) -> Vec<u32> {
+        let (mut kept, key) = (self.latest_counts.borrow_mut(), (namespace.clone(), selector.clone()));
+        if kept.len() >= MOST_KEPT_COUNTS && !kept.contains_key(&key) {
+            kept.clear();
+        }
+        kept.entry(key).or_insert_with(count).clone()
     }
 
     /// How many pending pods have the same spec as this one.

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use super::holds::Hold;
 use crate::cluster::{KnownNode, Load};
+use crate::name::Name;
 use crate::objects::Node;
 use crate::scheduling::{Resources, Taint};
 
@@ -11,12 +12,15 @@ use crate::scheduling::{Resources, Taint};
 #[derive(Clone)]
 pub struct NodeView<'c> {
     pub node: &'c Node,
+    pub hostname: Option<&'c Name>,
     pub zone: &'c str,
     /// Its NodePool or agent pool, or nothing.
     pub pool: &'c str,
+    pub is_karpenters: bool,
     pub taints: Cow<'c, [Taint]>,
     pub is_cordoned: bool,
     pub load: &'c Load,
+    pub mounts: usize,
     pub allocatable: &'c Resources,
     /// Less what is held for pending pods.
     pub free: Resources,
@@ -29,11 +33,14 @@ impl<'c> NodeView<'c> {
         free.subtract(&load.requested);
         Self {
             node,
+            hostname: known.hostname.as_ref(),
             zone: &known.zone,
             pool: &known.pool,
+            is_karpenters: known.is_karpenters,
             taints: Cow::Borrowed(&node.spec.taints),
             is_cordoned: node.spec.unschedulable,
             load,
+            mounts: load.mounts,
             allocatable: &known.allocatable,
             free,
             holds: Vec::new(),
