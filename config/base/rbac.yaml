@@ -93,7 +93,7 @@ rules:
     verbs: [create]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [provdiag-memory]
+    resourceNames: [provdiag-memory, provdiag-changes]
     verbs: [list, watch, update]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

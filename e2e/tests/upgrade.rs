@@ -78,10 +78,10 @@ fn an_upgrade_loses_nothing_and_going_back_destroys_nothing() {
     work_and_stop(&plane, controller, "x-new-rights");
     assert_eq!(inherited(&plane), before);
 
-    let stored = (memory(&plane), plane.incidents());
+    let (changes, incidents) = (memory(&plane)["changes"].take(), plane.incidents());
     work_and_stop(&plane, start(&plane, released), "x-back");
-    assert_eq!((memory(&plane), plane.incidents()), stored);
+    assert_eq!((inherited(&plane), plane.incidents()), (before.clone(), incidents));
 
     work_and_stop(&plane, start(&plane, &binary()), "x-again");
-    assert_eq!((inherited(&plane), &memory(&plane)["changes"]), (before, &stored.0["changes"]));
+    assert_eq!((inherited(&plane), &memory(&plane)["changes"]), (before, &changes));
 }

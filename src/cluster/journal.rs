@@ -144,7 +144,7 @@ impl Journal {
         self.0.remove(self.0.iter().position(|entry| Some(&entry.object.namespace) == busiest).unwrap_or(0));
     }
 
-    pub(super) fn merge(&mut self, saved: Self) {
+    pub fn merge(&mut self, saved: Self) {
         saved.0.into_iter().for_each(|alteration| self.record(alteration));
     }
 

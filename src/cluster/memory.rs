@@ -13,9 +13,7 @@ use crate::cloud::Size;
 use crate::name::Name;
 use crate::objects::Node;
 
-/// Version 2 adds `changes`. It is written only where there are some, since a release that reads only version 1 would
-/// drop them from a memory that it understands, and leaves any other alone.
-const VERSION: u32 = 2;
+const VERSION: u32 = 1;
 /// For each pool and reason, so that one pool's churn evicts nothing else.
 const MOST_ALIKE: usize = 16;
 const MOST_FAILURES: usize = 200;
@@ -61,10 +59,8 @@ impl Memory {
         let memory: Self =
             serde_json::from_str(json).map_err(|error| format!("its memory.json is corrupt: {error}"))?;
         match memory.version {
-            1..=VERSION => Ok(memory),
-            other => {
-                Err(format!("its memory.json has version {other}, and this release reads up to version {VERSION}"))
-            }
+            VERSION => Ok(memory),
+            other => Err(format!("its memory.json has version {other}, and this release reads version {VERSION}")),
         }
     }
 
@@ -76,7 +72,7 @@ impl Memory {
 
     /// Over the size limit, the clocks that started last go first, then shapes, then the oldest failures.
     pub fn to_json(&self) -> String {
-        let mut saved = Self { version: if self.changes.is_empty() { 1 } else { VERSION }, ..self.clone() };
+        let mut saved = Self { version: VERSION, ..self.clone() };
         saved.clocks.sort_by(|a, b| (a.since, &a.workload).cmp(&(b.since, &b.workload)));
         loop {
             let json = serde_json::to_string(&saved).expect("memory has only string keys");
@@ -87,6 +83,10 @@ impl Memory {
                 (0, 0) => drop(saved.failures.drain(..saved.failures.len().div_ceil(2))),
             }
         }
+    }
+
+    pub fn changes_alone(&self) -> Self {
+        Self { changes: self.changes.clone(), ..Self::default() }
     }
 
     /// Adds what an earlier run, or the leader, remembered.

@@ -18,7 +18,7 @@ pub enum Input {
     Azure(Call, Result<Box<AzureData>, String>),
     AzureFiles(Result<Box<AzureData>, String>),
     Written(Key, WriteOutcome),
-    Saved(bool),
+    Saved(Source, bool),
     /// Leadership changed, or it is time to stop.
     Wake,
 }

@@ -1,10 +1,11 @@
-//! Decides when the memory ConfigMap is written.
+//! Decides when one of the memory's ConfigMaps is written.
 
 use std::time::{Duration, Instant};
 
 use super::digest::digest;
 use super::writer::Writer;
 use crate::cluster::Memory;
+use crate::sources::kubernetes::Source;
 
 const INTERVAL: Duration = Duration::from_secs(2);
 /// A large memory is saved less often, since etcd keeps every version for a while.
@@ -12,6 +13,7 @@ const BYTES_PER_SECOND: u64 = 20_000;
 const AFTER_FAILURE: Duration = Duration::from_secs(20);
 
 pub struct Saver {
+    pub place: Source,
     /// What the ConfigMap holds, as far as we know.
     held: u64,
     /// Our latest writes, whose echoes are no news.
@@ -24,8 +26,9 @@ pub struct Saver {
 }
 
 impl Saver {
-    pub fn new() -> Self {
+    pub fn new(place: Source) -> Self {
         Self {
+            place,
             held: empty(),
             own: [0; 2],
             is_saving: false,
@@ -53,7 +56,8 @@ impl Saver {
 
     /// The JSON to write, if the ConfigMap does not hold it already.
     pub fn unsaved(&self, memory: &Memory) -> Option<String> {
-        Some(memory.to_json()).filter(|json| digest(json.as_str()) != self.held && !self.is_off_limits)
+        let json = if self.place == Source::Changes { memory.changes_alone().to_json() } else { memory.to_json() };
+        Some(json).filter(|json| digest(json.as_str()) != self.held && !self.is_off_limits)
     }
 
     pub fn save(&mut self, memory: &Memory, writer: &Writer) {
@@ -62,7 +66,7 @@ impl Saver {
             (self.own, self.is_saving) = ([digest(json.as_str()), self.own[0]], true);
             self.not_before =
                 self.not_before.max(Instant::now() + Duration::from_secs(json.len() as u64 / BYTES_PER_SECOND));
-            writer.save(json);
+            writer.save(self.place, json);
         }
     }
 

@@ -22,8 +22,8 @@ use super::refusals::{Refusals, Write};
 use super::shared::Shared;
 use super::stored::Stored;
 use crate::api::{ProvisioningDiagnosis, ProvisioningIncident};
-use crate::objects::{Key, MEMORY_CONFIG_MAP};
-use crate::sources::kubernetes::{describe, status_code};
+use crate::objects::Key;
+use crate::sources::kubernetes::{Source, describe, status_code};
 use crate::sources::raw::Raw;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -198,15 +198,15 @@ impl Writer {
     }
 
     /// Returns whether the memory was saved.
-    pub async fn save_now(&self, json: String) -> bool {
+    pub async fn save_now(&self, place: Source, json: String) -> bool {
         let api: Api<ConfigMap> = Api::namespaced(self.client.clone(), &self.namespace);
-        let metadata = ObjectMeta { name: Some(MEMORY_CONFIG_MAP.to_owned()), ..ObjectMeta::default() };
+        let metadata = ObjectMeta { name: Some(place.name().to_owned()), ..ObjectMeta::default() };
         let (params, memory) = (
             PostParams::default(),
             ConfigMap { metadata, data: Some([("memory.json".to_owned(), json)].into()), ..ConfigMap::default() },
         );
         let request = async {
-            match api.replace(MEMORY_CONFIG_MAP, &params, &memory).await {
+            match api.replace(place.name(), &params, &memory).await {
                 Err(kube::Error::Api(status)) if status.code == 404 => api
                     .create(&params, &memory)
                     .await
@@ -217,8 +217,10 @@ impl Writer {
         self.send(request).await.is_some_and(|outcome| self.record("memory", outcome).is_ok())
     }
 
-    pub fn save(&self, json: String) {
+    pub fn save(&self, place: Source, json: String) {
         let writer = self.clone();
-        self.runtime.spawn(async move { writer.inputs.send(Input::Saved(writer.save_now(json).await)).await.ok() });
+        self.runtime.spawn(async move {
+            writer.inputs.send(Input::Saved(place, writer.save_now(place, json).await)).await.ok()
+        });
     }
 }

@@ -28,7 +28,7 @@ impl Feed {
         };
         let namespace = match source {
             Source::Kind(Kind::ConfigMap) => Some("kube-system"),
-            Source::Memory => Some(controller_namespace),
+            Source::Memory | Source::Changes => Some(controller_namespace),
             _ => None,
         };
         Self { source, client: client.clone(), path: DynamicObject::url_path(&resource, namespace), resource }

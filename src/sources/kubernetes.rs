@@ -12,6 +12,8 @@ pub const WATCH_SECONDS: u32 = 60;
 pub enum Source {
     Kind(Kind),
     Memory,
+    /// A copy of the memory's changes, which release 0.1.0 drops from the memory itself.
+    Changes,
     Diagnoses,
     Incidents,
 }
@@ -23,7 +25,7 @@ impl Source {
     }
 
     /// What the controller writes.
-    pub const OWN: [Self; 2] = [Self::Diagnoses, Self::Incidents];
+    pub const OWN: [Self; 3] = [Self::Diagnoses, Self::Incidents, Self::Changes];
 
     /// Its label in `provdiag_source_up`.
     pub fn name(self) -> &'static str {
@@ -31,6 +33,7 @@ impl Source {
             Self::Kind(Kind::ConfigMap) => AUTOSCALER_STATUS,
             Self::Kind(kind) => kind.plural(),
             Self::Memory => MEMORY_CONFIG_MAP,
+            Self::Changes => "provdiag-changes",
             Self::Diagnoses => "provisioningdiagnoses",
             Self::Incidents => "provisioningincidents",
         }
@@ -39,13 +42,13 @@ impl Source {
     pub fn kind(self) -> Option<Kind> {
         match self {
             Self::Kind(kind) => Some(kind),
-            Self::Memory => Some(Kind::ConfigMap),
+            Self::Memory | Self::Changes => Some(Kind::ConfigMap),
             Self::Diagnoses | Self::Incidents => None,
         }
     }
 
     pub fn is_optional(self) -> bool {
-        self.kind().is_some_and(Kind::is_optional)
+        self == Self::Changes || self.kind().is_some_and(Kind::is_optional)
     }
 
     /// Has the API server leave out what we would drop anyway.
@@ -58,7 +61,7 @@ impl Source {
                 let sources = chatty.map(|component| format!("source!={component}"));
                 [sources, routine.map(|reason| format!("reason!={reason}"))].concat().join(",")
             }
-            Self::Kind(Kind::ConfigMap) | Self::Memory => format!("metadata.name={}", self.name()),
+            Self::Kind(Kind::ConfigMap) | Self::Memory | Self::Changes => format!("metadata.name={}", self.name()),
             _ => String::new(),
         }
     }

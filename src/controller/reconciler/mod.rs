@@ -95,8 +95,11 @@ impl Reconciler {
         }
 
         self.model.gather_memory(Timestamp::now());
-        if let Some(json) = self.model.saver.unsaved(&self.model.cluster.memory).filter(|_| self.may_save()) {
-            self.writer.runtime.block_on(self.writer.save_now(json));
+        for saver in [&self.model.saver, &self.model.changes_saver] {
+            let may_save = self.may_save() && self.model.health.trusts(saver.place);
+            if let Some(json) = saver.unsaved(&self.model.cluster.memory).filter(|_| may_save) {
+                self.writer.runtime.block_on(self.writer.save_now(saver.place, json));
+            }
         }
     }
 
@@ -125,8 +128,11 @@ impl Reconciler {
                     self.evaluator.note(change, &self.model.cluster, now);
                 }
             }
-            Input::Model(_, update) => {
-                let change = self.model.take_memory(update, now);
+            Input::Model(source, update) => {
+                let change = match source {
+                    Source::Changes => self.model.take_changes(update),
+                    _ => self.model.take_memory(update, now),
+                };
                 self.evaluator.note(change, &self.model.cluster, now);
             }
             Input::Diagnoses(update) => self.take_diagnosis(update, now),
@@ -143,7 +149,8 @@ impl Reconciler {
                 self.adopt_azure_data(now);
             }
             Input::Written(key, outcome) => self.publisher.end_write(&mut self.evaluator.worklist, &key, outcome, now),
-            Input::Saved(succeeded) => self.model.saver.finished(succeeded),
+            Input::Saved(Source::Changes, succeeded) => self.model.changes_saver.finished(succeeded),
+            Input::Saved(_, succeeded) => self.model.saver.finished(succeeded),
             Input::Wake => self.model.saver.may_have_changed = true,
         }
     }
@@ -355,7 +362,12 @@ impl Reconciler {
     fn save_memory_if_due(&mut self, now: Timestamp) {
         if self.may_save() && self.model.saver.due_in() == Some(Duration::ZERO) {
             self.model.gather_memory(now);
-            self.model.saver.save(&self.model.cluster.memory, &self.writer);
+            let Model { cluster, health, saver, changes_saver, .. } = &mut self.model;
+            saver.save(&cluster.memory, &self.writer);
+            changes_saver.may_have_changed = health.trusts(Source::Changes);
+            if changes_saver.due_in() == Some(Duration::ZERO) {
+                changes_saver.save(&cluster.memory, &self.writer);
+            }
         }
     }
 

@@ -22,6 +22,8 @@ pub(super) struct Model {
     pub cluster: Cluster,
     pub health: SourceHealth,
     pub saver: Saver,
+    /// It is tried whenever `saver` is.
+    pub changes_saver: Saver,
     lists: OpenLists,
     azure: Pollers,
     shared: Arc<Shared>,
@@ -32,7 +34,8 @@ impl Model {
         Self {
             cluster: Cluster { azure: azure.data(), is_watched: true, ..Cluster::default() },
             health: SourceHealth::default(),
-            saver: Saver::new(),
+            saver: Saver::new(Source::Memory),
+            changes_saver: Saver::new(Source::Changes),
             lists: OpenLists::default(),
             azure,
             shared,
@@ -110,6 +113,19 @@ impl Model {
             Update::Gone(_) => _ = self.saver.observe(None),
             Update::Seen(Ok(Object::ConfigMap(memory))) if self.saver.observe(Some(&memory.data.memory)) => {
                 return self.adopt_memory(Object::ConfigMap(memory), now);
+            }
+            _ => {}
+        }
+        Change::Nothing
+    }
+
+    pub fn take_changes(&mut self, update: ObjectUpdate) -> Change {
+        self.track(Source::Changes, &update, None);
+        match update {
+            Update::Gone(_) => _ = self.changes_saver.observe(None),
+            Update::Seen(Ok(Object::ConfigMap(copy))) if self.changes_saver.observe(Some(&copy.data.memory)) => {
+                self.cluster.memory.changes.merge(Memory::parse(&copy.data.memory).unwrap_or_default().changes);
+                return Change::Everything;
             }
             _ => {}
         }
