@@ -13,15 +13,12 @@ use crate::sources::{Loader, Receipt};
 
 impl Selection {
     fn exists_in(&self, cluster: &Cluster) -> bool {
-        let pods = cluster.placed.keys().map(|(namespace, name)| ("pod", namespace, name));
-        let workloads =
-            cluster.workloads.keys().map(|(kind, key)| (kind.name(), key.namespace.as_str(), key.name.as_str()));
         // ReplicaSets are not read, but their pods' names begin with theirs.
-        let replica_sets =
-            pods.clone().filter_map(|(_, namespace, pod)| Some(("replicaset", namespace, pod.rsplit_once('-')?.0)));
-        pods.chain(workloads)
-            .chain(replica_sets)
-            .any(|(kind, namespace, name)| self.includes(namespace, &[(kind, name)]))
+        let is_pod = |(namespace, name): (&str, String)| {
+            self.includes(namespace, &[("pod", &name), ("replicaset", name.rsplit_once('-').unwrap_or_default().0)])
+        };
+        cluster.placed.keys().any(is_pod)
+            || cluster.workloads.keys().any(|(kind, key)| self.includes(&key.namespace, &[(kind.name(), &key.name)]))
     }
 }
 

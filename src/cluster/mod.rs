@@ -20,6 +20,7 @@ mod optional;
 mod pending;
 mod placements;
 mod pod_labels;
+mod pod_name;
 mod settings;
 mod stand_ins;
 mod update;

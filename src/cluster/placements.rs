@@ -8,6 +8,7 @@ use jiff::Timestamp;
 
 use super::footprint::{Footprint, Load};
 use super::pod_labels::Hosted;
+use super::pod_name::PodName;
 use crate::name::Name;
 use crate::objects::{Key, Pod, WorkloadSpec};
 use crate::scheduling::{LabelSelector, Labels};
@@ -20,8 +21,8 @@ struct Placement {
 
 #[derive(Clone, Default)]
 pub struct Placements {
-    /// By namespace, then by name. Pod names are unique, so interning them would only cost.
-    pods: HashMap<Name, HashMap<Box<str>, Placement>>,
+    /// By namespace, then by name.
+    pods: HashMap<Name, HashMap<PodName, Placement>>,
     /// By the address of the node's name, which its placements keep alive.
     loads: HashMap<usize, Load>,
     by_namespace: HashMap<Name, Hosted>,
@@ -44,7 +45,7 @@ impl Placements {
             let there = pods.iter().filter(|(_, pod)| nodes.contains(&pod.node) && pod.footprint.daemon_set.is_none());
             evicted.extend(there.map(|(name, Placement { node, footprint })| {
                 let footprint = ArcIntern::new(Footprint { terminating: true, ..(**footprint).clone() });
-                (Key::new(namespace, &Name::from(&**name)), Placement { node: node.clone(), footprint })
+                (Key::new(namespace, &name.whole().into()), Placement { node: node.clone(), footprint })
             }));
         }
         evicted.into_iter().for_each(|(key, placement)| _ = self.place(key, placement, None));
@@ -53,12 +54,12 @@ impl Placements {
     /// Returns how many there were.
     pub fn remove_where(&mut self, namespace: &Name, is_doomed: impl Fn(&Footprint) -> bool) -> usize {
         let doomed = self.pods.get(namespace).into_iter().flatten().filter(|(_, pod)| is_doomed(&pod.footprint));
-        let keys: Vec<Key> = doomed.map(|(name, _)| Key::new(namespace, &Name::from(&**name))).collect();
+        let keys: Vec<Key> = doomed.map(|(name, _)| Key::new(namespace, &name.whole().into())).collect();
         keys.iter().filter(|key| self.remove(key)).count()
     }
 
     fn place(&mut self, key: Key, placement: Placement, created: Option<Timestamp>) -> bool {
-        if self.pods.get(&key.namespace).and_then(|pods| pods.get(key.name.as_str())) == Some(&placement) {
+        if self.pods.get(&key.namespace).and_then(|pods| pods.get(&PodName::of(&key.name))) == Some(&placement) {
             return false;
         }
         self.remove(&key);
@@ -76,13 +77,13 @@ impl Placements {
                 *newest = this;
             }
         }
-        self.pods.entry(key.namespace).or_default().insert(key.name.as_str().into(), placement);
+        self.pods.entry(key.namespace).or_default().insert(PodName::of(&key.name), placement);
         true
     }
 
     /// Returns whether the pod was there.
     pub fn remove(&mut self, key: &Key) -> bool {
-        let removed = self.pods.get_mut(&key.namespace).and_then(|pods| pods.remove(key.name.as_str()));
+        let removed = self.pods.get_mut(&key.namespace).and_then(|pods| pods.remove(&PodName::of(&key.name)));
         let Some(Placement { node, footprint }) = removed else { return false };
         if let Some(load) = self.loads.get_mut(&node.address()) {
             load.requested.subtract(&footprint.requests);
@@ -108,12 +109,12 @@ impl Placements {
         true
     }
 
-    pub fn keys(&self) -> impl Iterator<Item = (&str, &str)> + Clone {
-        self.pods.iter().flat_map(|(namespace, pods)| pods.keys().map(move |name| (namespace.as_str(), &**name)))
+    pub fn keys(&self) -> impl Iterator<Item = (&str, String)> + Clone {
+        self.pods.iter().flat_map(|(namespace, pods)| pods.keys().map(move |name| (namespace.as_str(), name.whole())))
     }
 
     pub fn contains(&self, key: &Key) -> bool {
-        self.pods.get(&key.namespace).is_some_and(|pods| pods.contains_key(key.name.as_str()))
+        self.pods.get(&key.namespace).is_some_and(|pods| pods.contains_key(&PodName::of(&key.name)))
     }
 
     pub fn load(&self, node: &Name) -> &Load {

@@ -186,8 +186,17 @@ impl Cluster {
         }
     }
 
-    /// The namespace and name of every object of a kind, for finding what a relist no longer has.
-    pub fn keys(&self, kind: Kind) -> Box<dyn Iterator<Item = (&str, &str)> + '_> {
+    /// For finding what a relist no longer has. `is_wanted` is given each object's namespace and name.
+    pub fn keys_where(&self, kind: Kind, is_wanted: impl Fn(&str, &str) -> bool) -> Vec<Key> {
+        let key =
+            |namespace: &str, name: &str| is_wanted(namespace, name).then(|| Key::new(&namespace.into(), &name.into()));
+        let running = (kind == Kind::Pod).then(|| self.placed.keys()).into_iter().flatten();
+        let others = self.keys(kind).filter_map(|(namespace, name)| key(namespace, name));
+        others.chain(running.filter_map(|(namespace, name)| key(namespace, &name))).collect()
+    }
+
+    /// Without running pods.
+    fn keys(&self, kind: Kind) -> Box<dyn Iterator<Item = (&str, &str)> + '_> {
         fn names<'a>(names: impl Iterator<Item = &'a Name> + 'a) -> Box<dyn Iterator<Item = (&'a str, &'a str)> + 'a> {
             Box::new(names.map(|name| ("", name.as_str())))
         }
@@ -195,7 +204,7 @@ impl Cluster {
             (&key.namespace, &key.name)
         }
         match kind {
-            Kind::Pod => Box::new(self.pending.keys().map(parts).chain(self.placed.keys())),
+            Kind::Pod => Box::new(self.pending.keys().map(parts)),
             Kind::Node => names(self.nodes.keys()),
             Kind::NodeClaim => names(self.node_claims.keys()),
             Kind::NodePool => names(self.node_pools.keys()),

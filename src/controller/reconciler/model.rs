@@ -87,9 +87,7 @@ impl Model {
     }
 
     fn remove_unlisted(&mut self, kind: Kind, listed: &ListedKeys, now: Timestamp) -> Vec<Change> {
-        let unlisted = self.cluster.keys(kind).filter(|(namespace, name)| !listed.contains(namespace, name));
-        let gone: Vec<Key> =
-            unlisted.map(|(namespace, name)| Key { namespace: namespace.into(), name: name.into() }).collect();
+        let gone = self.cluster.keys_where(kind, |namespace, name| !listed.contains(namespace, name));
         gone.iter().map(|key| self.cluster.remove(kind, key, now)).collect()
     }
 
