@@ -1,4 +1,4 @@
-//! How the commands' CPU time grows with ten times the input, for each shape of input.
+//! How the commands' time grows with ten times the input, for each shape of input.
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
@@ -171,7 +171,11 @@ pub fn run(only: &[String], keep_in: Option<&Path>) {
         let files = [shape.1, 10 * shape.1].map(|size| saved(shape, size, "json"));
         let cells = COMMANDS.map(|command| {
             let [small, large] = files.each_ref().map(|file| seconds(command, file));
-            format!("{small:.2} s, {large:.2} s: {:.1} times", large / small)
+            if small.is_nan() {
+                String::new()
+            } else {
+                format!("{small:.2} s, {large:.2} s: {:.1} times", large / small)
+            }
         });
         println!("| {} | {} |", shape.0, cells.join(" | "));
     }
