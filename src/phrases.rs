@@ -14,6 +14,11 @@ pub fn all_of<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     list(items, "and")
 }
 
+/// To end a sentence with, or nothing.
+pub fn did_you_mean(meant: Option<&str>) -> String {
+    meant.map(|meant| format!("; did you mean \"{meant}\"?")).unwrap_or_default()
+}
+
 fn list<T: Display>(items: impl IntoIterator<Item = T>, conjunction: &str) -> String {
     let mut items = items.into_iter();
     let mut shown: Vec<String> = items.by_ref().take(4).map(|item| item.to_string()).collect();

@@ -50,6 +50,27 @@ fn a_quota_is_raised_for_all_missing_replicas_and_says_what_they_meet_next() {
 }
 
 #[test]
+fn a_refused_replica_set_needs_a_quota_of_one_more() {
+    let message = r#"Failed to create new replica set "web-5d": replicasets.apps "web-5d" is forbidden: exceeded quota: team, requested: count/replicasets.apps=1, used: count/replicasets.apps=2, limited: count/replicasets.apps=2"#;
+    let full = json!({"count/replicasets.apps": "2"});
+    let conditions = [condition("Progressing", "False", "ReplicaSetCreateError", message, 10)];
+    let web = refused(&pod("web", "1"), 0, "").with(json!({"status": {"conditions": conditions}}));
+    let status = diagnose_whole(&beside_pools(&[
+        resource_quota("shop", full.clone()).with(json!({"status": {"used": full}})),
+        web,
+    ]));
+    assert_has(&status["fixes"][0]["summary"], "to 3 count/replicasets.apps");
+}
+
+#[test]
+fn a_job_that_leaves_its_cron_job_takes_its_diagnosis_along() {
+    let alone = job(&pod("nightly-1", "1"), 2).with(json!({"status": {"startTime": minutes_ago(10)}}));
+    let owner = json!({"apiVersion": "batch/v1", "kind": "CronJob", "name": "nightly", "uid": "1", "controller": true});
+    let all = explain(&[quota("4", "4"), alone.clone().with(json!({"metadata": {"ownerReferences": [owner]}})), alone]);
+    assert_eq!(all.iter().map(|own| &own["metadata"]["name"]).collect::<Vec<_>>(), ["job.nightly-1"]);
+}
+
+#[test]
 fn objects_outrank_a_stale_message() {
     let web = refused(&pod("web", "1"), 4, OVER_QUOTA);
     let range = limit_range("shop", &[json!({"type": "Container", "default": {"cpu": "500m"}})]);

@@ -150,6 +150,68 @@ fn an_edit_that_only_adds_a_port_or_a_rule_is_tried_on_all_replicas() {
 }
 
 #[test]
+fn deleting_what_is_in_use_fails_and_a_class_that_is_a_slip_away_warns() {
+    let account = object("v1", "ServiceAccount", "shop", "runner");
+    let web = deployment(&pod("web", "1").with_spec(json!({"serviceAccountName": "runner"})), 1);
+    let base = [tiered("web"), node_class("default"), account, web];
+    for (gone, code) in ["NoNodePools", "NodeClassNotFound", "PodCreationRefused"].into_iter().enumerate() {
+        let ran = over(&base, &[&base[..gone], &base[gone + 1..]].concat(), &["--prune"]);
+        assert_eq!(ran.code, 1);
+        assert_has(&found(&ran).join(" "), code);
+    }
+    let slip = tiered("web").with_spec(json!({"template": {"spec": {"nodeClassRef": {"name": "defualt"}}}}));
+    let ran = over(&base, &[slip], &[]);
+    assert_eq!((ran.code, found(&ran)), (0, vec!["NodeClassNotFound NodePool/default".to_owned()]));
+}
+
+#[test]
+fn a_quota_counts_the_pods_that_run_and_gets_back_those_that_stop() {
+    let (web, cart) = (deployment(&pod("web", "1"), 2), deployment(&pod("cart", "1"), 1));
+    let quota = resource_quota("shop", json!({"requests.cpu": "2"}));
+    assert_eq!(
+        found(&over(&running(&web), &[quota.clone(), cart.clone()], &[])),
+        ["NamespaceQuotaExceeded Deployment/shop/cart"]
+    );
+
+    let base = [running(&web), vec![quota.with(json!({"status": {"used": {"requests.cpu": "2"}}}))]].concat();
+    let smaller = web.with_spec(json!({"replicas": 1}));
+    assert_eq!(over(&base, &[smaller.clone(), cart], &[]).code, 0);
+    assert_eq!(over(&base, &[smaller, job(&pod("once", "1"), 10).with_spec(json!({"completions": 1}))], &[]).code, 0);
+    assert_eq!(over(&base, &[deployment(&pod("web", "2"), 2).with_spec(json!({"replicas": null}))], &[]).code, 1);
+}
+
+#[test]
+fn a_daemon_sets_harm_to_a_pool_is_its_own_and_pods_that_cannot_be_tried_are_told_of() {
+    let base = running(&selecting("web", "tier"));
+    let daemons =
+        deployment(&pod("agent", "900"), 1).with(json!({"kind": "DaemonSet", "metadata": {"namespace": "logs"}}));
+    let ran = over(&base, &[daemons], &["-n", "logs"]);
+    let finding = &ran.json()["findings"][0];
+    assert_eq!([&finding["object"], &finding["path"]], ["NodePool/default", "change.yaml"]);
+
+    let without_its_workload = &base[..base.len() - 1];
+    assert_has(
+        &over(without_its_workload, &[tiered("api")], &[]).stderr,
+        "2 running pods on nodes that would be replaced",
+    );
+    assert!(!over(&base, &[tiered("api")], &[]).stderr.contains("Not tried"));
+}
+
+#[test]
+fn a_job_for_kueue_is_tried_for_what_no_flavor_would_mend() {
+    let pool = tiered("web")
+        .with_spec(json!({"limits": {"cpu": "4"}, "template": {"spec": {"taints": [taint("spot", "true")]}}}));
+    let queued = |key: &str| {
+        job(&pod("train", "1").with_spec(json!({"nodeSelector": {key: "web"}})), 90)
+            .with(json!({"metadata": {"labels": {"kueue.x-k8s.io/queue-name": "main"}}, "spec": {"suspend": true}}))
+    };
+    assert_eq!(
+        ["tier", "teir"].map(|key| found(&check(&[pool.clone(), queued(key)], &[])).concat()),
+        ["", "LabelNotDefined Job/shop/train"]
+    );
+}
+
+#[test]
 fn a_namespace_takes_in_the_manifests_that_name_none_and_a_warning_fails_on_request() {
     let unplaced = selecting("web", "teir").with(json!({"metadata": {"namespace": null}}));
     let objects = [tiered("web"), unplaced, selecting("cart", "teir")];
@@ -187,6 +249,10 @@ fn a_pools_faults_come_together_and_their_corrections_keep_what_was_written() {
     {
         assert_has(&said, part);
     }
+    let slips =
+        [one_of("kubernetes.io/arch", &["x86_64"]), one_of("karpenter.sh/capacity-type", &["Spot"]), family("d")];
+    let said = check(&[node_pool("a", &slips)], &[]).stdout;
+    ["amd64", "spot", "D"].iter().for_each(|meant| assert_has(&said, &format!(r#"did you mean \"{meant}\""#)));
     let misplaced = object("karpenter.sh/v1", "NodePool", "", "a").with_spec(
         json!({"template": {"spec": {}}, "nodeClassRef": class_ref("encrypted"), "requirements": [family("E")]}),
     );

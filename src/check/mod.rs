@@ -28,7 +28,7 @@ pub fn examine(proposal: Proposal, loss: &Loss) -> Result<Report, String> {
     let Proposal { loader, manifests, replaced, locations, unusual, .. } = proposal;
     let mut findings = manifests.validate()?;
     let (mut cluster, now) = loader.finish();
-    replaced.play_out(&mut cluster, now);
+    let unowned_pods = replaced.play_out(&mut cluster, now);
     let trials = workloads::trials(&cluster, loss, now);
     loss.apply(&mut cluster);
 
@@ -39,6 +39,8 @@ pub fn examine(proposal: Proposal, loss: &Loss) -> Result<Report, String> {
         findings.extend(pools::examine(engine.world()));
         findings.extend(zones::examine(engine.world()));
     }
+    let mut without_pool = untried::untried(&mut engine, &trials, &findings);
+    findings.extend(untried::stranded(engine.world(), &mut without_pool));
     findings.sort_by(|a, b| (a.severity, &a.object).cmp(&(b.severity, &b.object)));
 
     let demand_of = |finding: &Finding| {
@@ -46,8 +48,17 @@ pub fn examine(proposal: Proposal, loss: &Loss) -> Result<Report, String> {
         Some((finding.object.clone(), (spec.pod_template().clone(), spec.wanted_pods())))
     };
     let demands = findings.iter().filter_map(demand_of).collect();
-    let without_pool = untried::untried(&mut engine, &trials, &findings);
-    let mut report = Report { findings, without_pool, unusual, old: 0, has_read_all: true, locations, demands };
+    let mut report = Report {
+        findings,
+        without_pool,
+        unusual,
+        unowned_pods,
+        is_all_new: false,
+        old: 0,
+        has_read_all: true,
+        locations,
+        demands,
+    };
     report.locate();
     Ok(report)
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::finding::{Finding, Severity, Subject};
+use crate::api::Reason;
 use crate::cloud::{Size, Usage};
 use crate::engine::World;
 use crate::engine::prospects::{simulate_any_pod, why_pool_launches_nothing};
@@ -12,8 +13,9 @@ use crate::engine::world::node_pool::NodePoolModel;
 use crate::explain::summary_of;
 use crate::name::Name;
 use crate::objects::Kind;
-use crate::phrases::all_of;
+use crate::phrases::{all_of, did_you_mean};
 use crate::scheduling::{CPU, keys};
+use crate::spelling::near_miss;
 
 pub fn examine(world: &World) -> Vec<Finding> {
     let any_pod = simulate_any_pod(world);
@@ -21,7 +23,7 @@ pub fn examine(world: &World) -> Vec<Finding> {
     for (position, pool) in world.node_pools.iter().enumerate().filter(|(_, pool)| pool.pool.spec.replicas.is_none()) {
         let object = || Subject::named(Kind::NodePool.name(), pool.name());
         let id = PoolId::Karpenter(position);
-        let faults = any_pod.fit(id).map(|fit| why_pool_launches_nothing(pool, fit)).unwrap_or_default();
+        let faults = any_pod.fit(id).map(|fit| why_pool_launches_nothing(world, pool, fit)).unwrap_or_default();
         for cause in &faults {
             let summary = summary_of(cause, &any_pod.scene(world, Some(id)));
             findings.push(Finding::new(Severity::Error, cause.reason(), object(), &summary));
@@ -29,6 +31,7 @@ pub fn examine(world: &World) -> Vec<Finding> {
         if !faults.is_empty() {
             continue;
         }
+        findings.extend(misspelt_class(world, pool, object()));
         let overlapping: Vec<_> = world.node_pools[position + 1..]
             .iter()
             .filter(|other| overlap(pool, other))
@@ -85,6 +88,14 @@ pub fn examine(world: &World) -> Vec<Finding> {
         }
     }
     findings
+}
+
+/// Files need not hold a pool's class, but one whose name is a slip away is likely the one meant.
+fn misspelt_class(world: &World, pool: &NodePoolModel, object: Subject) -> Option<Finding> {
+    let (classes, name) = (&world.cluster.node_classes, pool.class_name());
+    let meant = near_miss(name, classes.keys().map(Name::as_str)).filter(|_| !classes.contains_key(name))?;
+    let message = format!("The files hold no node class \"{name}\"{}", did_you_mean(Some(meant)));
+    Some(Finding::new(Severity::Warning, Reason::NodeClassNotFound, object, &message))
 }
 
 /// Whether one pod would be taken by both, with nothing in either pool that a pod would use to choose.

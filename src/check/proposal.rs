@@ -8,8 +8,9 @@ use super::aftermath::Replaced;
 use super::finding::Subject;
 use super::manifest::{Manifests, is_stored};
 use super::other_kinds::OtherKind;
+use crate::cluster::WorkloadId;
 use crate::name::Name;
-use crate::objects::{Kind, Object};
+use crate::objects::{Kind, Object, Workload};
 use crate::sources::{Found, Loader, Location, Sink};
 
 #[derive(Clone)]
@@ -52,7 +53,13 @@ impl Proposal {
             (cluster.other_workloads.remove(&subject.as_workload()), Kind::find(None, &subject.kind))
         {
             cluster.remove(kind, &subject.key, now);
+            cluster.deleted.insert((kind, subject.key.clone()));
         }
+    }
+
+    /// A manifest that leaves them to an autoscaler leaves them as they are.
+    fn keep_replicas(&self, id: &WorkloadId, new: &mut Workload) {
+        new.spec.replicas = new.spec.replicas.or_else(|| self.loader.cluster.workload(id)?.spec.replicas);
     }
 
     fn note_replaced(&mut self, subject: &Subject) {
@@ -78,6 +85,13 @@ impl Sink for Proposal {
                     pool.status.resources.clone_from(&live.status.resources);
                 }
                 self.loader.take(Found::Object(Object::NodePool(pool)))
+            }
+            Found::Object(mut object) => {
+                let id = WorkloadId::new(&object.meta().namespace, object.kind().name(), &object.meta().name);
+                if let Object::Deployment(workload) | Object::StatefulSet(workload) = &mut object {
+                    self.keep_replicas(&id, workload);
+                }
+                self.loader.take(Found::Object(object))
             }
             other => self.loader.take(other),
         }

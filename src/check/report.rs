@@ -7,6 +7,10 @@ use super::manifest;
 use crate::objects::{Kind, PodTemplate};
 use crate::sources::Location;
 
+/// The kinds by which a change reaches objects outside its files, likeliest first.
+const SHARED: [Kind; 6] =
+    [Kind::NodePool, Kind::NodeClass, Kind::NodeOverlay, Kind::DaemonSet, Kind::ResourceQuota, Kind::LimitRange];
+
 pub struct Report {
     /// Errors first.
     pub findings: Vec<Finding>,
@@ -14,6 +18,9 @@ pub struct Report {
     pub without_pool: BTreeSet<Subject>,
     /// What runs pods from a template that we cannot read.
     pub unusual: BTreeSet<Subject>,
+    /// On nodes that the change has replaced, and of no workload that was read.
+    pub unowned_pods: usize,
+    pub(super) is_all_new: bool,
     /// How many findings were there before the change, and are left out.
     pub old: usize,
     pub has_read_all: bool,
@@ -25,13 +32,8 @@ pub struct Report {
 impl Report {
     /// A workload outside the files is pointed out at the pool that strands it.
     pub(super) fn locate(&mut self) {
-        let mut pools = self.locations.iter().filter(|(subject, _)| subject.kind == Kind::NodePool.name());
-        let only_pool = pools.next().filter(|_| pools.next().is_none()).map(|(_, at)| at);
         for finding in self.findings.iter_mut().filter(|finding| finding.location.is_none()) {
-            let of_pool = || match &finding.pool {
-                Some(pool) => self.locations.get(&Subject::named(Kind::NodePool.name(), pool)),
-                None => only_pool.filter(|_| self.locations.len() == 1),
-            };
+            let of_pool = || self.locations.get(&Subject::named(Kind::NodePool.name(), finding.pool.as_ref()?));
             finding.location = self.locations.get(&finding.object).or_else(of_pool).cloned();
         }
     }
@@ -52,16 +54,26 @@ impl Report {
         };
         let all = self.findings.len();
         self.findings.retain(|finding| !is_old(finding));
-        self.old = all - self.findings.len();
+        (self.old, self.is_all_new) = (all - self.findings.len(), true);
+        for finding in self.findings.iter_mut().filter(|finding| finding.location.is_none()) {
+            let bears = |subject: &Subject, kind: Kind| {
+                let is_near = !kind.is_namespaced()
+                    || kind == Kind::DaemonSet
+                    || subject.key.namespace == finding.object.key.namespace;
+                subject.kind == kind.name() && is_near
+            };
+            let first_of = |kind| self.locations.iter().find(|(subject, _)| bears(subject, kind));
+            finding.location = SHARED.into_iter().find_map(first_of).map(|(_, at)| at.clone());
+        }
         self.without_pool
             .retain(|subject| self.locations.contains_key(subject) || !before.without_pool.contains(subject));
     }
 
-    /// What has no namespace stays if it is among the files.
+    /// What has no namespace stays if it is among the files, or is the change's doing.
     pub fn keep_namespace(&mut self, namespace: &str) {
         let is_kept = |subject: &Subject| match subject.key.namespace.non_empty() {
             Some(own) => *own == namespace,
-            None => self.locations.contains_key(subject),
+            None => self.is_all_new || self.locations.contains_key(subject),
         };
         self.findings.retain(|finding| is_kept(&finding.object));
         self.without_pool.retain(is_kept);

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::finding::{Finding, Subject};
+use super::finding::{Finding, Severity, Subject};
 use super::workloads::Trial;
 use crate::api::Reason;
-use crate::engine::{Cause, Engine};
+use crate::engine::{Cause, Engine, World};
 use crate::objects::Kind;
 
 /// One that has a finding was judged.
@@ -26,4 +26,14 @@ pub fn untried(engine: &mut Engine, trials: &[Trial], findings: &[Finding]) -> B
         untried.remove(&finding.object);
     }
     untried
+}
+
+/// Where it is the change that deletes the last pool, they have been judged after all.
+pub fn stranded(world: &World, untried: &mut BTreeSet<Subject>) -> Vec<Finding> {
+    let has_deleted_one = world.cluster.deleted.iter().any(|(kind, _)| *kind == Kind::NodePool);
+    let is_stranded = has_deleted_one && world.node_pools.is_empty() && world.agent_pools.is_empty();
+    let finding = |subject| {
+        Finding::new(Severity::Error, Reason::NoNodePools, subject, "The change deletes the last NodePool of the files")
+    };
+    untried.extract_if(.., |_| is_stranded).map(finding).collect()
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use internment::ArcIntern;
 use jiff::Timestamp;
 
 use super::finding::{Finding, Severity, Subject};
@@ -14,7 +15,8 @@ use crate::engine::prospects::Prospects;
 use crate::engine::{Cause, Engine};
 use crate::explain::Explanation;
 use crate::name::Name;
-use crate::objects::{Kind, Workload};
+use crate::objects::{Kind, PodSpec, Workload};
+use crate::scheduling::{Toleration, keys};
 
 /// Bounds the work for a StatefulSet, whose replicas are diagnosed one by one because each has its own disks.
 const MOST_ORDINALS: usize = 50;
@@ -44,6 +46,8 @@ pub fn trials(cluster: &Cluster, loss: &Loss, now: Timestamp) -> Vec<Trial> {
     let of_workloads =
         Replicas::workloads(cluster).filter_map(|(id, workload)| trial_of(cluster, id, workload, loss, now));
     let (mut trials, mut seen): (Vec<Trial>, _) = (of_workloads.collect(), BTreeSet::new());
+    trials
+        .extend(cluster.workloads_of(Kind::Job).filter(|_| loss.is_none()).filter_map(|job| queued(cluster, job, now)));
     for pod in cluster.pending.values().filter(|_| loss.is_none()).map(|pending| &pending.pod) {
         let workload = cluster.workload_of(&pod.metadata);
         if cluster.workload(&workload).is_none() && workload.kind != "DaemonSet" && seen.insert(workload.clone()) {
@@ -55,6 +59,15 @@ pub fn trials(cluster: &Cluster, loss: &Loss, now: Timestamp) -> Vec<Trial> {
         }
     }
     trials
+}
+
+/// Kueue chooses when such a Job runs and may add tolerations, so only what would stop any of its pods counts.
+fn queued(cluster: &Cluster, job: &Workload, now: Timestamp) -> Option<Trial> {
+    job.metadata.label(keys::QUEUE).filter(|_| job.spec.suspend && job.metadata.uid.is_empty())?;
+    let (mut job, tolerations) = (job.clone(), vec![Toleration { operator: "Exists".into(), ..Toleration::default() }]);
+    job.spec.template.spec = ArcIntern::new(PodSpec { tolerations, ..(*job.spec.template.spec).clone() });
+    let id = WorkloadId::new(&job.metadata.namespace, Kind::Job.name(), &job.metadata.name);
+    Some(Trial { replicas: Replicas::of(cluster, (id, &job), 0, |_| true, now), fixed_pool: None })
 }
 
 fn trial_of(cluster: &Cluster, id: WorkloadId, workload: &Workload, loss: &Loss, now: Timestamp) -> Option<Trial> {
@@ -134,7 +147,8 @@ fn judge(engine: &mut Engine, pods: &Template, object: Subject) -> Verdict {
         && (diagnosis.confidence != Confidence::Suspected || outgrows_known_sizes);
     if is_blocked && !is_unknowable && (pods.count > 0 || !is_about_room) {
         let status = Explanation::with_own_fixes(engine, &pods.pod).status;
-        let advice = status.fixes.first().map(|fix| format!(". {}", fix.summary)).unwrap_or_default();
+        let stop = if status.summary.ends_with('?') { "" } else { "." };
+        let advice = status.fixes.first().map(|fix| format!("{stop} {}", fix.summary)).unwrap_or_default();
         let finding = Finding::new(Severity::Error, reason, object, &format!("{}{advice}", status.summary));
         return Verdict::Fails(Finding { pool: status.pool.map(Name::from), ..finding });
     }

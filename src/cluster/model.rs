@@ -95,6 +95,8 @@ pub struct Cluster {
     pub from_files: bool,
     /// The files are manifests to be applied, not a record of the cluster from which kinds could be missing.
     pub is_proposal: bool,
+    /// What the proposal deletes, and so is missing however little else the files show.
+    pub deleted: BTreeSet<(Kind, Key)>,
     /// A zone that is supposed to be down: its nodes stay, and no new one comes there.
     pub lost_zone: Option<Name>,
     /// When a NodePool or node class was last seen to change.

@@ -51,11 +51,12 @@ impl Placements {
         evicted.into_iter().for_each(|(key, placement)| _ = self.place(key, placement, None));
     }
 
-    /// Returns how many there were.
-    pub fn remove_where(&mut self, namespace: &Name, is_doomed: impl Fn(&Footprint) -> bool) -> usize {
+    /// Removes at most `most`, the last by name first, and returns how many.
+    pub fn remove_where(&mut self, namespace: &Name, most: usize, is_doomed: impl Fn(&Footprint) -> bool) -> usize {
         let doomed = self.pods.get(namespace).into_iter().flatten().filter(|(_, pod)| is_doomed(&pod.footprint));
-        let keys: Vec<Key> = doomed.map(|(name, _)| Key::new(namespace, &name.whole().into())).collect();
-        keys.iter().filter(|key| self.remove(key)).count()
+        let mut keys: Vec<Key> = doomed.map(|(name, _)| Key::new(namespace, &name.whole().into())).collect();
+        keys.sort();
+        keys.iter().rev().take(most).filter(|key| self.remove(key)).count()
     }
 
     fn place(&mut self, key: Key, placement: Placement, created: Option<Timestamp>) -> bool {

@@ -8,6 +8,7 @@ use super::change::{Change, change_if};
 use super::complaints::Complaint;
 use super::model::Cluster;
 use super::pending::{Absence, PendingPod, WorkloadId};
+use super::witness::to_the_second;
 use crate::name::Name;
 use crate::objects::{Conditions, Event, Key, Kind, Meta, Owner, Pod, PodTemplate, QueueEntry, Workload};
 
@@ -22,7 +23,7 @@ fn stand_in(owner: Owner, namespace: &Name, template: &PodTemplate, since: Times
         namespace: namespace.clone(),
         uid: owner.uid.clone(),
         labels: ArcIntern::new(template.metadata.labels.clone()),
-        creation_timestamp: Timestamp::from_second(since.as_second()).ok(),
+        creation_timestamp: to_the_second(since),
         owner_references: vec![owner],
         ..Meta::default()
     };
@@ -76,10 +77,11 @@ impl Cluster {
         self.review_workload(&workload, None, now)
     }
 
-    /// Call it after the entry was put or removed, with the owner that it has or had.
+    /// Call it after the entry was put or removed, with each owner that it has or had.
     pub(super) fn review_entry(&mut self, entry: &Key, owner: &Owner, now: Timestamp) -> Change {
         let id = WorkloadId::new(&entry.namespace, &owner.kind, &owner.name);
-        if self.optional.has(Kind::QueueEntry, entry) {
+        let current = self.optional.entries.get(&entry.namespace, &entry.name).and_then(|own| own.metadata.owner());
+        if current.is_some_and(|current| (&current.kind, &current.name) == (&owner.kind, &owner.name)) {
             self.absent.entries.insert(id.clone(), entry.name.clone());
         } else if self.absent.entries.get(&id) == Some(&entry.name) {
             self.absent.entries.remove(&id);
@@ -120,7 +122,10 @@ impl Cluster {
             // Its Workload may have been read first.
             self.set_part(own, key.name.clone(), None);
         }
-        self.set_part(top, key.name.clone(), part)
+        let former = old.map(|old| top_owner(*kind, &old.metadata));
+        let former = former.map(|own| WorkloadId::new(&key.namespace, &own.kind, &own.name)).filter(|own| *own != top);
+        let left = former.map_or(Change::Nothing, |former| self.set_part(former, key.name.clone(), None));
+        left.and(self.set_part(top, key.name.clone(), part))
     }
 
     fn unmade(&self, at: &(Kind, Key), workload: &Workload, owner: Owner, now: Timestamp) -> Option<PendingPod> {

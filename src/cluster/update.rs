@@ -7,8 +7,11 @@ use super::change::{Change, change_if, put};
 use super::model::{Cluster, DepartedNode, MOST_DEPARTED};
 use super::nodes::KnownNode;
 use super::pending::PendingPod;
+use super::witness::to_the_second;
 use crate::name::Name;
-use crate::objects::{AUTOSCALER_STATUS, ConfigMap, Event, Key, Kind, Meta, Node, Object, Pod, PodSpec, Workload};
+use crate::objects::{
+    AUTOSCALER_STATUS, ConfigMap, Event, Key, Kind, Meta, Node, Object, Owner, Pod, PodSpec, Workload,
+};
 use crate::scheduling::keys;
 
 const MOST_POD_LABELS: usize = 256;
@@ -76,6 +79,10 @@ impl Cluster {
     fn apply_workload(&mut self, kind: Kind, mut workload: Box<Workload>, now: Timestamp) -> Change {
         keep_labels_of_managers(&mut workload.metadata);
         let conditions = &mut workload.status.conditions;
+        // A refused ReplicaSet is told of in another condition than its refused pods, and is the same trouble.
+        for refusal in conditions.iter_mut().filter(|condition| condition.reason == "ReplicaSetCreateError") {
+            (refusal.kind, refusal.status) = ("ReplicaFailure".into(), "True".into());
+        }
         conditions.retain(|condition| condition.is_true() && WORKLOAD_CONDITIONS.contains(&condition.kind.as_str()));
         conditions.shrink_to_fit();
 
@@ -93,8 +100,10 @@ impl Cluster {
     /// `None` removes it.
     fn change_optional(&mut self, kind: Kind, key: &Key, mut object: Option<Object>, now: Timestamp) -> Change {
         let old_entry = self.optional.entries.get(&key.namespace, &key.name).filter(|_| kind == Kind::QueueEntry);
-        let meta = object.as_ref().map(Object::meta).or(old_entry.map(|entry| &entry.metadata));
-        let owner = meta.and_then(|meta| meta.owner()).cloned();
+        let new_entry = object.as_ref().map(Object::meta).filter(|_| kind == Kind::QueueEntry);
+        let metas = old_entry.map(|entry| &entry.metadata).into_iter().chain(new_entry);
+        let mut owners: Vec<Owner> = metas.filter_map(|meta| meta.owner().cloned()).collect();
+        owners.dedup();
         match (&mut object, self.optional.quotas.get(&key.namespace, &key.name)) {
             // Applying a manifest leaves what is used.
             (Some(Object::ResourceQuota(new)), Some(old)) if self.is_proposal && new.status.used.is_empty() => {
@@ -121,7 +130,7 @@ impl Cluster {
             _ if kind.is_namespaced() => Change::Namespace(key.namespace.clone()),
             _ => Change::Everything,
         };
-        reach.and(owner.map_or(Change::Nothing, |owner| self.review_entry(key, &owner, now)))
+        owners.iter().fold(reach, |change, owner| change.and(self.review_entry(key, owner, now)))
     }
 
     fn apply_claim_event(&mut self, event: &Event, now: Timestamp) -> Change {
@@ -258,7 +267,7 @@ impl Cluster {
         let ungated_at = match self.pending.get(&key).filter(|old| old.pod.metadata.uid == pod.metadata.uid) {
             Some(old) if old.pod == pod => return Change::Nothing,
             Some(old) if !old.pod.spec.scheduling_gates.is_empty() && pod.spec.scheduling_gates.is_empty() => {
-                Timestamp::from_second(now.as_second()).ok()
+                to_the_second(now)
             }
             old => old.and_then(|old| old.ungated_at),
         };

@@ -18,7 +18,7 @@ fn is_routine((field, from, to): &(Field, Value, Value), kind: Kind) -> bool {
     kind.is_workload() && field.area == Area::Replicas && to.units() < (2 * from.units()).max(from.units() + 10)
 }
 
-fn to_the_second(time: Timestamp) -> Option<Timestamp> {
+pub(super) fn to_the_second(time: Timestamp) -> Option<Timestamp> {
     Timestamp::from_second(time.as_second()).ok()
 }
 

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 
 use super::metrics::Metrics;
+use super::turns::in_turns;
 use crate::api::Reason;
 use crate::cluster::{Cluster, WorkloadId};
 use crate::engine::packing::{Reach, Replicas, Uncounted};
@@ -43,7 +44,7 @@ impl Forecast {
         let (began, mut maxima) = (Instant::now(), cluster.max_replicas());
         maxima.retain(|id, _| cluster.workload(id).is_some());
         if self.queue.is_empty() {
-            self.queue = in_turns(&maxima);
+            self.queue = queue_of(&maxima);
             let kept: BTreeSet<WorkloadId> = self.queue.iter().cloned().collect();
             for gone in std::mem::replace(&mut self.exported, kept).iter().filter(|id| !self.exported.contains(id)) {
                 metrics.wanted_replicas.remove_label_values(&labels(gone)).ok();
@@ -67,12 +68,9 @@ impl Forecast {
 }
 
 /// Each namespace's first workload, then each one's second, so that no tenant crowds the others out. Last first.
-fn in_turns(maxima: &BTreeMap<WorkloadId, u32>) -> Vec<WorkloadId> {
-    let ids: Vec<&WorkloadId> = maxima.keys().collect();
-    let mut ranked: Vec<(usize, &&WorkloadId)> =
-        ids.chunk_by(|a, b| a.namespace == b.namespace).flat_map(|own| own.iter().enumerate()).collect();
-    ranked.sort();
-    ranked.into_iter().take(MOST_WORKLOADS).rev().map(|(_, id)| (*id).clone()).collect()
+fn queue_of(maxima: &BTreeMap<WorkloadId, u32>) -> Vec<WorkloadId> {
+    let ordered = in_turns(maxima.keys().collect(), |id| Some(&id.namespace));
+    ordered.into_iter().take(MOST_WORKLOADS).rev().cloned().collect()
 }
 
 /// `None` where it cannot be known.
@@ -99,7 +97,7 @@ mod tests {
             name: number.to_string().into(),
         };
         let all = (0..2 * MOST_WORKLOADS).map(|number| id("a", number)).chain([id("z", 0)]);
-        let queue = in_turns(&all.map(|id| (id, 1)).collect());
+        let queue = queue_of(&all.map(|id| (id, 1)).collect());
         assert_eq!((queue.len(), &queue[MOST_WORKLOADS - 2]), (MOST_WORKLOADS, &id("z", 0)));
     }
 }

@@ -26,6 +26,7 @@ mod source_health;
 mod stored;
 mod stuck_pods;
 mod timing;
+mod turns;
 mod watches;
 mod worklist;
 mod writer;

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use internment::ArcIntern;
 
 use super::causes::Cause;
+use super::causes::sizes::{NoSizeMatches, SizeGap};
 use super::pod::shape::Shape;
 use super::pod::topology::{Rule, RuleKind};
 use super::pool_fit::PoolFit;
@@ -43,13 +44,20 @@ pub fn simulate_any_pod(world: &World) -> Simulation {
 }
 
 /// `fit` is the pool's in `simulate_any_pod`.
-pub fn why_pool_launches_nothing<'a>(pool: &NodePoolModel, fit: &'a PoolFit) -> Vec<&'a Cause> {
+pub fn why_pool_launches_nothing(world: &World, pool: &NodePoolModel, fit: &PoolFit) -> Vec<Cause> {
     let is_its_fault = |cause: &&Cause| match cause.reason() {
         // A limit that nodes have used up is a pool at work, and is only warned about.
         Reason::NodePoolLimitReached => pool.usage == Resources::default(),
         reason => reason != Reason::PodAffinityUnsatisfiable,
     };
-    fit.causes().filter(|cause| cause.is_certain()).filter(is_its_fault).collect()
+    let with_its_like = |cause: &Cause| match cause {
+        Cause::NoSizeMatches(first) if first.gap == SizeGap::NoSuchValue => {
+            let others = NoSizeMatches::all_impossible(world, pool).into_iter().filter(|own| own.key != first.key);
+            [cause.clone()].into_iter().chain(others.map(|own| Box::new(own).into())).collect()
+        }
+        _ => vec![cause.clone()],
+    };
+    fit.causes().filter(is_its_fault).flat_map(with_its_like).filter(Cause::is_certain).collect()
 }
 
 /// With a key that no node has or would have, another pod would not help.

@@ -13,7 +13,7 @@ use crate::engine::scene::Scene;
 use crate::messages::admission::Refusal;
 use crate::name::Name;
 use crate::objects::{Key, Kind};
-use crate::phrases::{all_of, counted};
+use crate::phrases::{all_of, counted, did_you_mean};
 use crate::scheduling::{Quantity, ResourceList};
 use crate::text::one_line;
 
@@ -28,10 +28,11 @@ pub fn of_entry(amount: Quantity, entry: &str) -> String {
 
 /// `words` are the API server's, where it has refused.
 pub fn describe_bar(cluster: &Cluster, namespace: &Name, bar: &Bar, words: &str) -> String {
-    let quoted = |after: &str| format!("\"{}\"", one_line(words.split_once(after).map_or(words, |(_, own)| own), 100));
+    let detail = if let Bar::Told(refusal) = bar { refusal.detail(words) } else { "" };
+    let quoted = format!("\"{}\"", one_line(detail, 100));
     match bar {
         Bar::Missing { kind, name, meant } => {
-            let hint = meant.as_ref().map(|meant| format!("; did you mean \"{meant}\"?")).unwrap_or_default();
+            let hint = did_you_mean(meant.as_deref());
             format!("Its pods are refused, because {} \"{name}\" does not exist{hint}", kind.name())
         }
         Bar::OutOfRange(breach) => describe_breach(breach),
@@ -71,27 +72,27 @@ pub fn describe_bar(cluster: &Cluster, namespace: &Name, bar: &Bar, words: &str)
             )
         }
         Bar::Told(Refusal::Unstated { quota }) => {
-            format!("ResourceQuota \"{quota}\" refuses its pods until they state {}", quoted("must specify "))
+            format!("ResourceQuota \"{quota}\" refuses its pods until they state {quoted}")
         }
-        Bar::Told(Refusal::OutOfRange { .. }) => format!("A LimitRange refuses its pods: {}", quoted("\n")),
+        Bar::Told(Refusal::OutOfRange { .. }) => format!("A LimitRange refuses its pods: {quoted}"),
         Bar::Told(Refusal::RequestOverLimit { resource, limit }) => format!(
             "Its pods are refused, because a container requests more {resource} than its limit of {}, most likely a LimitRange's default",
             limit.of(resource)
         ),
         Bar::Told(Refusal::PodSecurity { level }) => {
-            format!("The namespace's pod security level \"{level}\" refuses its pods: {}", quoted("\": "))
+            format!("The namespace's pod security level \"{level}\" refuses its pods: {quoted}")
         }
         Bar::Told(Refusal::WebhookDenies(name)) => {
-            format!("Admission webhook \"{name}\" refuses its pods, saying {}", quoted("request: "))
+            format!("Admission webhook \"{name}\" refuses its pods, saying {quoted}")
         }
         Bar::Told(Refusal::WebhookFails(name)) => {
             format!("Its pods are refused, because the API server cannot call admission webhook \"{name}\"")
         }
         Bar::Told(Refusal::Policy(name)) => {
-            format!("ValidatingAdmissionPolicy \"{name}\" refuses its pods, saying {}", quoted("request: "))
+            format!("ValidatingAdmissionPolicy \"{name}\" refuses its pods, saying {quoted}")
         }
         Bar::Told(Refusal::Missing { .. } | Refusal::Other) => {
-            format!("The API server refuses its pods, saying {}", quoted("\n"))
+            format!("The API server refuses its pods, saying {quoted}")
         }
     }
 }

@@ -7,7 +7,7 @@ use crate::engine::causes::devices::{DeviceFault, Lack};
 use crate::engine::scene::Scene;
 use crate::engine::scheduler::Tally;
 use crate::objects::Kind;
-use crate::phrases::{all_of, counted};
+use crate::phrases::{all_of, counted, did_you_mean};
 use crate::text::one_line;
 
 const SLICES: &str = "kubectl get resourceslices -o yaml";
@@ -16,7 +16,7 @@ impl Wording for DeviceFault {
     fn summary(&self, at: &Scene) -> String {
         match self {
             Self::Missing { kind, name, meant, is_sure } => {
-                let hint = meant.as_ref().map(|meant| format!("; did you mean \"{meant}\"?")).unwrap_or_default();
+                let hint = did_you_mean(meant.as_deref());
                 let state = if *is_sure { "does not exist" } else { "does not seem to exist" };
                 format!("The pod needs {} \"{name}\", which {state}{hint}", kind.name())
             }

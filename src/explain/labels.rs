@@ -8,7 +8,7 @@ use crate::engine::causes::labels::{Conflict, Pinned, Undefined, Untolerated};
 use crate::engine::fixes::safeguards::is_meant_to_tolerate;
 use crate::engine::scene::Scene;
 use crate::name::Name;
-use crate::phrases::either;
+use crate::phrases::{did_you_mean, either};
 use crate::scheduling::keys;
 
 impl Wording for Untolerated {
@@ -51,7 +51,7 @@ impl Wording for Untolerated {
 impl Wording for Conflict {
     fn summary(&self, at: &Scene) -> String {
         let (key, wanted, offered, pool) = (keys::short(&self.key), &self.wanted, &self.offered, the_pool(at));
-        let hint = self.meant.as_ref().map(|meant| format!("; did you mean \"{meant}\"?")).unwrap_or_default();
+        let hint = did_you_mean(self.meant.as_deref());
         match offered.listed() {
             _ if self.names_missing_pool(at.world) => {
                 format!("The pod selects pool {wanted}, which does not exist{hint}")

@@ -10,7 +10,7 @@ use crate::engine::scene::Scene;
 use crate::messages::kueue::Obstacle;
 use crate::name::Name;
 use crate::objects::{Conditions, Kind, QueueEntry};
-use crate::phrases::counted;
+use crate::phrases::{counted, did_you_mean};
 use crate::scheduling::Quantity;
 use crate::text::one_line;
 
@@ -48,7 +48,7 @@ fn describe_never(never: &Never, at: &Scene, entry: &QueueEntry) -> String {
     let queue = the_queue(at, entry);
     match never {
         Never::Missing { kind, name, meant } => {
-            let hint = meant.as_ref().map(|meant| format!("; did you mean \"{meant}\"?")).unwrap_or_default();
+            let hint = did_you_mean(meant.as_deref());
             format!("Kueue cannot admit it, because {} \"{name}\" does not exist{hint}", kind.name())
         }
         Never::Stopped { kind, name } => {

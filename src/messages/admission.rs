@@ -44,13 +44,24 @@ pub enum Refusal {
 /// The API server's own words, without the pod's name, which differs at each try.
 pub fn without_preamble(message: &str) -> &str {
     let preamble = pattern!(concat!(
-        r"^(?:Error creating(?: job)?: |[Cc]reate (?:Claim \S+ for )?Pod \S+ in StatefulSet \S+ failed error: )?",
+        r"^(?:Error creating(?: job)?: |Failed to create new replica set \S+ |[Cc]reate (?:Claim \S+ for )?Pod \S+ in StatefulSet \S+ failed error: )?",
         r#"(?:failed to create PVC \S+: )?(?:[\w.]+ "[^"]*" is (?:forbidden|invalid): |Internal error occurred: )?"#,
     ));
     &message[preamble.find(message).map_or(0, |found| found.end())..]
 }
 
 impl Refusal {
+    /// The part of its words that this type does not hold, such as a webhook's own text.
+    pub fn detail<'w>(&self, words: &'w str) -> &'w str {
+        let lead = match self {
+            Self::Unstated { .. } => "must specify ",
+            Self::PodSecurity { .. } => "\": ",
+            Self::WebhookDenies(_) | Self::Policy(_) => "request: ",
+            _ => "",
+        };
+        words.split_once(lead).map_or(words, |(_, detail)| detail)
+    }
+
     /// Every pattern is anchored at the start, so that a webhook's text cannot pass for another refusal.
     pub fn parse(words: &str) -> Self {
         let first = |pattern: &regex::Regex| Some(Name::from(&pattern.captures(words)?[1]));

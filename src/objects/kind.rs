@@ -8,13 +8,14 @@ use super::config_map::ConfigMap;
 use super::devices::{DeviceClaim, DeviceClaimTemplate, DeviceClass, DeviceSlice};
 use super::event::Event;
 use super::karpenter::{NodeClaim, NodeClass, NodeOverlay, NodePool};
-use super::meta::{Meta, Namespace};
+use super::meta::{Key, Meta, Namespace};
 use super::node::Node;
 use super::pod::Pod;
 use super::queue::{AdmissionCheck, ClusterQueue, LocalQueue, ProvisioningRequest, QueueEntry, ResourceFlavor};
 use super::scaler::Scaler;
 use super::storage::{CsiNode, PersistentVolume, StorageClass, VolumeAttachment, VolumeClaim};
 use super::workload::Workload;
+use crate::name::Name;
 use crate::spelling::near_miss;
 
 macro_rules! kinds {
@@ -165,6 +166,11 @@ impl Kind {
             || matches!(self, Kind::DeviceClaim | Kind::DeviceClaimTemplate)
             || matches!(self, Kind::QueueEntry | Kind::LocalQueue | Kind::ProvisioningRequest)
             || matches!(self, Kind::Pod | Kind::Event | Kind::ConfigMap | Kind::VolumeClaim | Kind::Scaler)
+    }
+
+    /// The key of one that something in this namespace refers to.
+    pub fn key_from(self, namespace: &Name, name: &Name) -> Key {
+        Key { namespace: if self.is_namespaced() { namespace.clone() } else { Name::default() }, name: name.clone() }
     }
 
     pub fn api_resource(self) -> ApiResource {

@@ -129,6 +129,12 @@ slim! {
     }
 }
 
+impl ClusterQueue {
+    pub fn is_strict(&self) -> bool {
+        self.spec.queueing_strategy == "StrictFIFO"
+    }
+}
+
 impl QueueEntry {
     const UNREADY: &str = "PodsReadyTimeout";
 

@@ -120,6 +120,6 @@ impl WorkloadSpec {
     }
 
     pub fn wanted_pods(&self) -> u32 {
-        self.replicas.or(self.inner().parallelism).unwrap_or(1)
+        self.replicas.or(self.inner().parallelism).unwrap_or(1).min(self.inner().completions.unwrap_or(u32::MAX))
     }
 }

@@ -136,10 +136,6 @@ pub fn describes_cluster(key: &str) -> bool {
     ["ebpf-", "network-", "nodenetwork-", "podnetwork-", "azure-cni-"].iter().any(|prefix| name.starts_with(prefix))
 }
 
-pub fn names_size(key: &str) -> bool {
-    matches!(key, SKU_NAME | INSTANCE_TYPE)
-}
-
 /// A label that someone chose, and not one that Kubernetes, Karpenter or AKS puts on nodes.
 pub fn is_users_own(key: &str) -> bool {
     let of_the_platform = ["kubernetes.io", "k8s.io", "azure.com", "karpenter.sh"];

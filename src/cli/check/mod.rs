@@ -117,10 +117,10 @@ pub async fn answer(question: Question, input: &Input, is_for_a_person: bool) ->
         }
     }
     let mut report = check::examine(proposal, &loss).map_err(anyhow::Error::msg)?;
-    namespace.into_iter().for_each(|namespace| report.keep_namespace(namespace));
     if let Some(before) = before {
         report.keep_new_since(&check::examine(before, &loss).map_err(anyhow::Error::msg)?);
     }
+    namespace.into_iter().for_each(|namespace| report.keep_namespace(namespace));
     report.has_read_all = has_read_all;
     Ok(report)
 }

@@ -31,10 +31,12 @@ pub fn not_tried(report: &Report) -> Vec<String> {
     };
     let add_pools = " Add the NodePools, or the nodes and az aks nodepool list, with -f; or use --with-cluster.";
     let without_pool = sentence(&report.without_pool, "the files hold no pool for them", add_pools);
-    without_pool
-        .into_iter()
-        .chain(sentence(&report.unusual, "their pods have no template at spec.template", ""))
-        .collect()
+    let unusual = sentence(&report.unusual, "their pods have no template at spec.template", "");
+    let unowned = (report.unowned_pods > 0).then(|| {
+        let pods = counted(report.unowned_pods, "running pod");
+        format!("Not tried, because their workloads were not read: {pods} on nodes that would be replaced. Add their manifests.")
+    });
+    [without_pool, unusual, unowned].into_iter().flatten().collect()
 }
 
 pub fn print(format: Format, report: &Report) -> Result<()> {
@@ -50,7 +52,7 @@ pub fn print(format: Format, report: &Report) -> Result<()> {
         return print_as(data_format, &sarif::log(report, &notes));
     }
     let mut answer = json!({"findings": report.findings});
-    if !notes.is_empty() {
+    if !report.without_pool.is_empty() || !report.unusual.is_empty() {
         answer["notTried"] = json!(report.without_pool.union(&report.unusual).collect::<Vec<_>>());
     }
     print_as(data_format, &answer)

@@ -1,6 +1,5 @@
 //! Keeps one incident for each cause that pods wait on, and its record afterwards.
 
-mod sharing;
 mod tracked;
 
 use std::cmp::Reverse;
@@ -16,11 +15,11 @@ use super::digest::digest;
 use super::listed_keys::ListedKeys;
 use super::metrics::Metrics;
 use super::stuck_pods::StuckPods;
+use super::turns::in_turns;
 use crate::cluster::Journal;
 use crate::engine::CauseKey;
 use crate::explain::incident::{Ending, Waiter, Waiters, cause_id, free_name};
 use crate::name::Name;
-use sharing::in_turns;
 use tracked::Tracked;
 
 const MOST_OPEN: usize = 200;

@@ -258,7 +258,7 @@ impl Evaluator {
             pool: pending.pool.clone().unwrap_or_default(),
             has_diagnosis: !pending.is_over_cap,
             priority: report.explanation.priority,
-            missing: report.missing.as_ref().map(|missing| missing.1 as u32),
+            missing: report.missing.as_ref().map(|missing| missing.1.try_into().unwrap_or(u32::MAX)),
             said,
             ..StuckPod::new(report.workload.clone(), report.key(), report.since)
         };

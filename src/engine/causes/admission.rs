@@ -10,7 +10,7 @@ use crate::engine::admission::ranges::{Bound, Breach, bounds, breach};
 use crate::engine::world::World;
 use crate::messages::admission::Refusal;
 use crate::name::Name;
-use crate::objects::{Key, Kind, PodSpec};
+use crate::objects::{Kind, PodSpec};
 use crate::scheduling::{Quantity, ResourceList};
 
 /// A controller tries again within 17 minutes, and its event may wait 5 more.
@@ -88,7 +88,7 @@ impl Bar {
         Self::Missing {
             kind,
             name: name.clone(),
-            meant: cluster.optional.meant_by(kind, &key_of(kind, namespace, name)),
+            meant: cluster.optional.meant_by(kind, &kind.key_from(namespace, name)),
         }
     }
 
@@ -140,7 +140,7 @@ impl Bar {
                 is_in_a_range(resource, *figure)
             }
             Refusal::Missing { kind, name } => {
-                let is_made = cluster.optional.has(*kind, &key_of(*kind, namespace, name));
+                let is_made = cluster.optional.has(*kind, &kind.key_from(namespace, name));
                 return (!is_made).then(|| Self::missing(cluster, *kind, namespace, name));
             }
             Refusal::PodSecurity { level } => {
@@ -189,10 +189,6 @@ impl Barred {
     }
 }
 
-fn key_of(kind: Kind, namespace: &Name, name: &Name) -> Key {
-    Key { namespace: if kind.is_namespaced() { namespace.clone() } else { Name::default() }, name: name.clone() }
-}
-
 fn has_any_in(cluster: &Cluster, kind: Kind, namespace: &Name) -> bool {
     let all = &cluster.optional;
     match kind {
@@ -211,7 +207,8 @@ fn is_surely_missing(cluster: &Cluster, kind: Kind, namespace: &Name, name: &Nam
     // Every cluster has its system classes, and every namespace that has been made has its default account.
     let is_given = name.is_empty() || *name == "default" && kind == Kind::ServiceAccount || name.starts_with("system-");
     let would_be_seen = cluster.sees_all(kind) && (!kind.is_namespaced() || has_any_in(cluster, kind, namespace));
-    !is_given && would_be_seen && !cluster.optional.has(kind, &key_of(kind, namespace, name))
+    let key = kind.key_from(namespace, name);
+    !is_given && !cluster.optional.has(kind, &key) && (would_be_seen || cluster.deleted.contains(&(kind, key)))
 }
 
 /// Whether the workload's running pods have a figure that its template lacks, as a webhook gives them.

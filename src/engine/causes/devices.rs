@@ -11,7 +11,7 @@ use crate::engine::scene::Scene;
 use crate::engine::world::World;
 use crate::messages::scheduler::missing_device_class;
 use crate::name::{Message, Name};
-use crate::objects::{Key, Kind, Node};
+use crate::objects::{Kind, Node};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum DeviceFault {
@@ -72,8 +72,7 @@ impl DeviceFault {
     pub fn in_the_claims(world: &World, demand: &Demand, history: &PodHistory) -> Option<Self> {
         let (cluster, devices) = (world.cluster, &demand.devices);
         let missing = |kind: Kind, name: &Name, is_sure: bool| {
-            let namespace = if kind.is_namespaced() { demand.namespace().clone() } else { Name::default() };
-            let meant = cluster.optional.meant_by(kind, &Key::new(&namespace, name));
+            let meant = cluster.optional.meant_by(kind, &kind.key_from(demand.namespace(), name));
             Self::Missing { kind, name: name.clone(), meant, is_sure }
         };
         let said = missing_device_class(history.scheduler_message()).map(Name::from);

@@ -112,7 +112,7 @@ fn in_the_queue(world: &World, entry: &QueueEntry) -> (Hold, Confidence) {
         _ if entry.is("Evicted") => Wait::Requeued,
         _ => Wait::Turn,
     };
-    let is_strict = cluster.queue_of(entry).is_some_and(|queue| queue.spec.queueing_strategy == "StrictFIFO");
+    let is_strict = cluster.queue_of(entry).is_some_and(ClusterQueue::is_strict);
     let confidence = match wait {
         Wait::Turn if is_strict && word.is_empty() => Confidence::Derived,
         Wait::Turn => Confidence::Suspected,

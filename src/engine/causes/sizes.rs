@@ -7,6 +7,7 @@ use crate::cloud::{Catalog, ClassFilter, SizeSet};
 use crate::engine::scene::Scene;
 use crate::engine::world::World;
 use crate::engine::world::narrowed::Narrowed;
+use crate::engine::world::node_pool::NodePoolModel;
 use crate::name::Name;
 use crate::scheduling::{Requirement, Requirements, keys};
 
@@ -72,6 +73,20 @@ impl NoSizeMatches {
         blame(sieves.last(), by_class.unwrap_or_default())
     }
 
+    /// One for each of the pool's own requirements that nothing meets.
+    pub fn all_impossible(world: &World, pool: &NodePoolModel) -> Vec<Self> {
+        let (narrowed, of_pod) = (Narrowed::new(pool), Requirements::default());
+        let all =
+            [true, false].into_iter().flat_map(|of_offerings| sieves(&world.catalog, &of_pod, &narrowed, of_offerings));
+        let blame = |Sieve { key, wanted, .. }| Self {
+            key: key.clone(),
+            wanted: wanted.clone(),
+            unlisted: unlisted_sizes(world, &narrowed),
+            ..Self::default()
+        };
+        all.filter(|sieve| sieve.passing.is_clear()).map(blame).collect()
+    }
+
     pub fn reason(&self) -> Reason {
         Reason::NoMatchingInstanceType
     }
@@ -84,8 +99,10 @@ impl NoSizeMatches {
     /// A wanted value that no size has, and the real one that it is a slip for.
     pub fn slip(&self, at: &Scene) -> Option<(Name, Name)> {
         let (catalog, key) = (&at.world.catalog, self.key.as_str());
+        let offerings = catalog.offerings.iter().filter(|_| key == keys::CAPACITY_TYPE).map(|own| own.label(key));
         let zones = catalog.zones().map(Name::as_str).filter(|_| key == keys::ZONE);
-        let known: Vec<&str> = catalog.values(key, &catalog.all).into_iter().flatten().chain(zones).collect();
+        let known: Vec<&str> =
+            catalog.values(key, &catalog.all).into_iter().flatten().chain(zones).chain(offerings).collect();
         let typed = self.wanted.listed().filter(|_| self.gap == SizeGap::NoSuchValue)?;
         typed.iter().find_map(|typed| {
             let meant = known.iter().find(|real| at.cloud().is_slip_for(key, typed, real))?;

@@ -17,6 +17,8 @@ const LONGEST: usize = 1000;
 const MOST_SIGNS: usize = 200;
 const DEEPEST: usize = 24;
 const MOST_BINDINGS: usize = 4;
+/// Of bound names. Each use can add a copy of a value to the next binding's.
+const MOST_USES: usize = 12;
 /// None of these makes much more than it is given.
 const FUNCTIONS: &str = "_?_:_ _&&_ _||_ !_ _-_ _+_ _*_ _/_ _%_ _==_ _!=_ _>=_ _<=_ _>_ _<_ -_ _[_] @in \
     contains startsWith endsWith matches lowerAscii upperAscii int string \
@@ -47,6 +49,7 @@ pub struct Selector {
     /// Those that it looks up. Kubernetes gives an empty map for one that a device lacks.
     domains: BTreeSet<String>,
     bindings: usize,
+    uses: usize,
     verdicts: RefCell<HashMap<Facts, Verdict>>,
 }
 
@@ -69,7 +72,11 @@ impl Selector {
         self.names.extend(text(node));
         let below: Vec<&mut IdedExpr> = match &mut node.expr {
             _ if depth > DEEPEST => return None,
-            Expr::Literal(_) | Expr::Ident(_) => Vec::new(),
+            Expr::Ident(name) => {
+                self.uses += usize::from(name != "device");
+                (self.uses <= MOST_USES).then(Vec::new)?
+            }
+            Expr::Literal(_) => Vec::new(),
             Expr::List(list) => list.elements.iter_mut().collect(),
             Expr::Select(select) => {
                 self.names.insert(select.field.clone());
@@ -198,10 +205,12 @@ mod tests {
     fn a_costly_expression_is_not_run() {
         let chain = format!("{}1 == 1", "1+".repeat(190));
         let nested = format!("{}true{}", "(".repeat(95), ")".repeat(95));
+        let doubling = format!("cel.bind(a, 'text', cel.bind(b, {}a, b+b+b+b+b+b == a))", "a+".repeat(9));
         let broken = ["", "device.", "\"", "1 +", "[1,", "a{b:1}", "\u{0}é"];
-        for source in [&chain, &nested, "[1, 2].all(a, [1, 2].all(b, true))", "'a'.replace('a', 'aa') == 'aa'"]
-            .into_iter()
-            .chain(broken)
+        for source in
+            [&chain, &nested, &doubling, "[1, 2].all(a, [1, 2].all(b, true))", "'a'.replace('a', 'aa') == 'aa'"]
+                .into_iter()
+                .chain(broken)
         {
             assert_eq!(judge(source), Verdict::NotModelled, "{source}");
         }

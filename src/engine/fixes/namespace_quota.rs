@@ -12,6 +12,9 @@ use crate::engine::world::World;
 use crate::objects::{Kind, ResourceQuota};
 use crate::scheduling::{Quantity, ResourceList};
 
+/// Replicas that are refused cost a tenant nothing, so there may be any number.
+const MOST_PLANNED: usize = 10_000;
+
 pub struct QuotaRaise<'c> {
     /// Each with the entries that must rise, and how far.
     pub quotas: Vec<(&'c ResourceQuota, ResourceList)>,
@@ -46,8 +49,13 @@ impl<'c> QuotaRaise<'c> {
         let batches: Vec<Vec<Batch>> =
             needing_nodes.map(|like| vec![Batch::of_made(like.shape.clone(), like.count)]).collect();
         let owner = Owner::of(&quotas.first()?.0.metadata);
-        let outlooks = if batches.len() == crowd.likes.len() { Outlook::of(world, &[], &batches) } else { Vec::new() };
-        Some(Self { quotas, pods: crowd.likes.iter().map(|like| like.count).sum(), outlooks, owner })
+        let pods = crowd.likes.iter().map(|like| like.count).sum();
+        let outlooks = if batches.len() == crowd.likes.len() && pods <= MOST_PLANNED {
+            Outlook::of(world, &[], &batches)
+        } else {
+            Vec::new()
+        };
+        Some(Self { quotas, pods, outlooks, owner })
     }
 }
 
@@ -68,7 +76,7 @@ fn needs_of<'c>(world: &World<'c>, like: &Like) -> Vec<(&'c ResourceQuota, Resou
             .for_each(|(_, own)| own.extend(needs.clone()));
     }
     for (entry, amount) in charges.iter_mut().flat_map(|(_, own)| own) {
-        let times = if entry.ends_with("jobs.batch") { 1 } else { like.count };
+        let times = if entry.ends_with("jobs.batch") || entry.ends_with("replicasets.apps") { 1 } else { like.count };
         *amount = *amount * times + growth(cluster, like, entry, *amount);
     }
     charges
@@ -79,10 +87,7 @@ fn growth(cluster: &Cluster, like: &Like, entry: &str, of_new: Quantity) -> Quan
     let (id, requests) = (&like.shape.workload, like.shape.spec.requests());
     let Some((workload, (resource, _))) = cluster.workload(id).zip(resource_of(entry)) else { return Quantity::ZERO };
     let new = requests.get(resource);
-    let running = cluster
-        .placed
-        .in_namespace(&id.namespace)
-        .filter(|(pod, _)| !pod.terminating && workload.spec.selects(&pod.labels));
+    let running = cluster.placed.replicas_of(&id.namespace, &workload.spec).filter(|(pod, _)| !pod.terminating);
     let gaps = running.map(|(pod, nodes)| (new - pod.requests.get(resource)).max(Quantity::ZERO) * nodes.len());
     let in_requests = gaps.fold(Quantity::ZERO, |sum, gap| sum + gap);
     if of_new == new || in_requests == Quantity::ZERO {

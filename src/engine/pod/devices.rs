@@ -11,6 +11,8 @@ use crate::name::Name;
 use crate::objects::{DeviceConstraint, DeviceOption, Kind, Node, WantedDevices};
 use crate::scheduling::{Quantity, Resources};
 
+/// In one pod. Each is run on every device.
+const MOST_SELECTORS: usize = 64;
 const CLASS_AS_RESOURCE: &str = "deviceclass.resource.kubernetes.io/";
 
 #[derive(Clone, Default)]
@@ -46,8 +48,9 @@ impl Devices {
             ClaimUse::Unknown(kind, name) => Some((*kind, name.clone())),
             _ => None,
         });
-        let options = devices.wanted().flat_map(|wanted| &wanted.requests).flat_map(|request| request.options());
-        let class = options
+        let options = || devices.wanted().flat_map(|wanted| &wanted.requests).flat_map(|request| request.options());
+        let selectors: usize = options().map(|option| option.selectors.len()).sum();
+        let class = options()
             .map(|option| &option.device_class_name)
             .find(|name| cluster.optional.device_classes.named(name).is_none());
         devices.unknown = of_claims.or(class.map(|name| (Kind::DeviceClass, name.clone())));
@@ -56,6 +59,7 @@ impl Devices {
         let lacks_slices = !cluster.sees_all(Kind::DeviceSlice) && !cluster.may_have_unsaved(Kind::DeviceSlice);
         let is_in_doubt = |(kind, name): &(Kind, Name)| name.is_empty() || !cluster.sees_all(*kind);
         devices.is_blind = lacks_slices
+            || selectors > MOST_SELECTORS
             || matches!(cluster.sight_of(Kind::DeviceClaim), Sight::Unreadable(_))
             || devices.unknown.as_ref().is_some_and(is_in_doubt);
         devices

@@ -11,6 +11,7 @@ pub mod node_pool;
 pub mod node_view;
 pub mod outages;
 pub mod pool_fault;
+mod queues;
 pub mod supply;
 #[cfg(test)]
 mod tests;
@@ -205,17 +206,8 @@ impl<'c> World<'c> {
 
     /// The one Workload that Kueue tries of a StrictFIFO queue's.
     pub fn head_of_strict_queue(&self, queue: &Name) -> Option<&'c QueueEntry> {
-        let (cluster, entries) = (self.cluster, &self.cluster.optional.entries);
-        let heads = self.heads.get_or_init(|| {
-            let waiting = entries.all().filter(|entry| !entry.is("QuotaReserved") && !entry.is_inactive());
-            let strict = |entry| {
-                Some((entry, cluster.queue_of(entry).filter(|own| own.spec.queueing_strategy == "StrictFIFO")?))
-            };
-            let mut all: Vec<_> = waiting.filter_map(strict).collect();
-            all.sort_by_key(|(entry, _)| (entry.spec.priority, Reverse(entry.metadata.creation_timestamp)));
-            all.into_iter().map(|(entry, queue)| (queue.metadata.name.clone(), entry.metadata.key())).collect()
-        });
-        heads.get(queue).and_then(|head| entries.get(&head.namespace, &head.name))
+        let head = self.heads.get_or_init(|| queues::heads(self.cluster)).get(queue)?;
+        self.cluster.optional.entries.get(&head.namespace, &head.name)
     }
 
     /// The quotas that some pool could draw on.

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::api::{Confidence, Reason};
 use crate::cloud::{Cloud, LaunchError};
 use crate::cluster::Cluster;
-use crate::objects::{Condition, Conditions, NodeClass, NodePool};
+use crate::objects::{Condition, Conditions, Key, NodeClass, NodePool};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum PoolFault {
@@ -44,9 +44,11 @@ impl PoolFault {
 
         // A pool's conditions lag and name no detail, so they count only where we cannot see the class itself.
         let may_be_unsaved = cluster.from_files && conditions.true_since("NodeClassReady").is_some();
+        let class_key = Key { name: pool.spec.template.spec.node_class_ref.name.clone(), ..Key::default() };
         match (class_kind, class) {
             (Some(_), Some(class)) => Self::of_class(class),
             (Some(kind), None) if cluster.sees_all(kind) && !may_be_unsaved => Some(Self::ClassMissing),
+            (Some(kind), None) if cluster.deleted.contains(&(kind, class_key)) => Some(Self::ClassMissing),
             _ => conditions.named("NodeClassReady").filter(|ready| ready.is_false()).map(Self::of_pools_condition),
         }
     }

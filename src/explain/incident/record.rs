@@ -43,7 +43,8 @@ pub fn note_waiters(status: &mut IncidentStatus, key: Option<&CauseKey>, waiters
     }
     (status.phase, status.resolved_at) = ("Open".to_owned(), None);
     status.opened_at = status.opened_at.take().into_iter().chain(waiters.iter().map(|own| to_time(own.since))).min();
-    (status.pods, status.workloads) = (waiters.iter().map(|own| own.pods).sum(), waiters.len() as u32);
+    (status.pods, status.workloads) =
+        (waiters.iter().map(|own| own.pods).fold(0, u32::saturating_add), waiters.len() as u32);
     status.most_pods = status.most_pods.max(status.pods);
     status.most_workloads = status.most_workloads.max(status.workloads);
 

@@ -32,7 +32,7 @@ impl Waiters {
         let Some(known) = self.0.get_mut(&more.workload) else {
             return drop(self.0.insert(more.workload.clone(), more));
         };
-        known.pods += more.pods;
+        known.pods = known.pods.saturating_add(more.pods);
         (known.priority, known.since) = (known.priority.max(more.priority), known.since.min(more.since));
         known.lead = known.lead.take().into_iter().chain(more.lead).min();
     }

@@ -1,4 +1,4 @@
-//! Shares a limited number of incidents between namespaces and the cluster's own causes.
+//! Shares a limited number of places between namespaces and the cluster's own causes.
 
 use foldhash::HashMap;
 
