@@ -170,7 +170,7 @@ fn a_quota_counts_the_pods_that_run_and_gets_back_those_that_stop() {
     let quota = resource_quota("shop", json!({"requests.cpu": "2"}));
     assert_eq!(
         found(&over(&running(&web), &[quota.clone(), cart.clone()], &[])),
-        ["NamespaceQuotaExceeded Deployment/shop/cart"]
+        ["NamespaceQuotaExceeded Deployment/shop/cart", "RolloutOutOfQuota Deployment/shop/web"]
     );
 
     let base = [running(&web), vec![quota.with(json!({"status": {"used": {"requests.cpu": "2"}}}))]].concat();
