@@ -272,8 +272,8 @@ impl Plane {
             .as_str()
             .map(|namespace| format!("/namespaces/{namespace}"))
             .unwrap_or_default();
-        let plural = match kind.strip_suffix('y') {
-            Some(stem) => format!("{stem}ies"),
+        let plural = match kind.strip_suffix("policy") {
+            Some(stem) => format!("{stem}policies"),
             None => format!("{kind}{}", if kind.ends_with('s') { "es" } else { "s" }),
         };
         format!("/{root}/{version}{scope}/{plural}")

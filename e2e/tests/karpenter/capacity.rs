@@ -11,7 +11,7 @@ fn scale_to_the_wall_and_past_it(pool: Value, pod: Value) {
     let mut plane = plane_with_real_crds();
     plane.start_scheduler();
     plane.start_workload_controllers();
-    let _rig = Rig::start(&plane, false);
+    let rig = Rig::start(&plane, false);
     let _controller = Controller::start(&plane, &TIMING);
     let (class, workload) = (node_class("default").with(json!({"status": null})), deployment(&pod, 0));
     plane.create(&[system_node_in_region(), class.clone(), pool, workload.clone()]);
@@ -25,7 +25,11 @@ fn scale_to_the_wall_and_past_it(pool: Value, pod: Value) {
         plane.list(&format!("/api/v1/pods?fieldSelector=spec.nodeName{}=", if is_bound { "!" } else { "" }))
     };
 
+    // The plan is for pods that arrive at once, which on a busy machine they do not.
+    rig.process.signal("STOP");
     plane.patch(&Plane::path_of(&workload), json!({"spec": {"replicas": reachable}}));
+    within(60, || equal(pods(false).iter().filter(|pod| pod["status"]["conditions"].is_array()).count(), reachable));
+    rig.process.signal("CONT");
     within(240, || equal(pods(true).len(), reachable));
 
     plane.patch(&Plane::path_of(&workload), json!({"spec": {"replicas": reachable + 1}}));
