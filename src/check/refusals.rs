@@ -1,12 +1,13 @@
 //! The pods that the API server would not make, as far as objects tell. No pool is needed to see that.
 
 use super::finding::{Finding, Severity};
+use super::together::in_groups;
 use super::workloads::Trial;
 use crate::cluster::WorkloadId;
 use crate::engine::World;
 use crate::engine::admission::quota::{charge, exceeded, quotas_over};
 use crate::engine::causes::admission::Bar;
-use crate::engine::packing::{Admitted, Batch, Closed, admit};
+use crate::engine::packing::{Admitted, Batch, Closed, Replicas, admit};
 use crate::explain::{describe_bar, describe_spent};
 use crate::objects::{Kind, PodSpec, Workload};
 
@@ -21,24 +22,24 @@ pub fn examine(world: &World, trials: &[Trial]) -> Vec<Finding> {
         findings.extend(lasting.or_else(|| stalled_rollout(world, &id, workload, &spec)));
     }
 
-    // CronJobs seldom run at once.
-    let (alone, together): (Vec<&Trial>, Vec<&Trial>) =
-        trials.iter().partition(|own| own.replicas.workload.kind == Kind::CronJob.name());
-    for group in alone.chunks(1).chain([&together[..]]) {
-        let batches: Vec<Vec<Batch>> = group.iter().map(|own| own.replicas.batches(world)).collect();
+    for group in in_groups(trials.iter().map(|trial| &trial.replicas)) {
+        let batches: Vec<Vec<Batch>> = group.iter().map(|own| own.batches(world)).collect();
         let admitted = admit(cluster, batches.iter().map(Vec::as_slice));
-        findings.extend(group.iter().zip(admitted).filter_map(|(trial, admitted)| over_quota(world, trial, admitted)));
+        findings.extend(group.iter().zip(admitted).filter_map(|(own, admitted)| over_quota(world, own, admitted)));
     }
     findings
 }
 
-fn over_quota(world: &World, trial: &Trial, Admitted { batches, closed }: Admitted) -> Option<Finding> {
-    let (replicas, closed) = (&trial.replicas, closed?);
+fn over_quota(world: &World, replicas: &Replicas, Admitted { batches, closed }: Admitted) -> Option<Finding> {
+    let closed = closed?;
     let Closed::Quota { quota, needed } = &closed else { return None };
     let made = replicas.wanted - replicas.lacking() + batches.iter().map(|batch| batch.count).sum::<usize>();
     let spent = describe_spent(world.cluster, quota, needed, "The namespace's workloads");
     let message = format!("Only {made} of its {} replicas can be made. {spent}", replicas.wanted);
-    Some(Finding { replicas: Some(made), ..Finding::new(Severity::Error, closed.reason(), trial.object(), &message) })
+    Some(Finding {
+        replicas: Some(made),
+        ..Finding::new(Severity::Error, closed.reason(), (&replicas.workload).into(), &message)
+    })
 }
 
 /// A Deployment that may not stop a pod before it has made one more.

@@ -9,12 +9,16 @@ use crate::engine::packing::{Batch, Outlook, Replicas, Uncounted, Wall};
 use crate::explain::Capacity;
 use crate::objects::{Key, Kind};
 
+/// Those that make their pods at the same time. CronJobs seldom run at once.
+pub fn in_groups<'a>(workloads: impl Iterator<Item = &'a Replicas>) -> Vec<Vec<&'a Replicas>> {
+    let (alone, together): (Vec<_>, Vec<_>) = workloads.partition(|own| own.workload.kind == Kind::CronJob.name());
+    alone.into_iter().map(|own| vec![own]).chain([together]).collect()
+}
+
 pub fn examine(world: &World, workloads: &[&Replicas]) -> Vec<Finding> {
-    let lacking = workloads.iter().copied().filter(|own| own.lacking() > 0);
-    // CronJobs seldom run at once.
-    let (alone, together): (Vec<_>, Vec<_>) = lacking.partition(|own| own.workload.kind == Kind::CronJob.name());
+    let groups = in_groups(workloads.iter().copied().filter(|own| own.lacking() > 0));
     // What admission refuses is reported whether or not there is a pool.
-    let stopped = alone.chunks(1).chain([&together[..]]).flat_map(|group| stopped_short(world, group));
+    let stopped = groups.iter().flat_map(|group| stopped_short(world, group));
     let finding = |(reason, capacity, wall): (Reason, Capacity, String)| {
         let message = format!("Only {} of its {} replicas can run. {wall}", capacity.reachable, capacity.wanted);
         let (pool, replicas) = (capacity.nodes.first().map(|nodes| nodes.pool.clone()), Some(capacity.reachable));
