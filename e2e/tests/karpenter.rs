@@ -206,6 +206,11 @@ fn system_node_in_region() -> Value {
     system_node().with(in_region)
 }
 
+/// Karpenter finds the stand-in's nodes drifted, and would move pods in the middle of a count.
+fn undisturbed(pool: Value) -> Value {
+    pool.with_spec(json!({"disruption": {"consolidateAfter": "Never", "budgets": [{"nodes": "0"}]}}))
+}
+
 fn fixture(name: &str) -> PathBuf {
     repository().join(format!("e2e/fixtures/karpenter/{name}.json"))
 }

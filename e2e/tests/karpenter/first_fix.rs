@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::{Rig, SIZE, plane_with_real_crds, system_node_in_region};
+use super::{Rig, SIZE, plane_with_real_crds, system_node_in_region, undisturbed};
 use crate::closed_loop::pick;
 use crate::first_fix::{self, Mistake, Provisioner, TEAM, Trial};
 use crate::harness::Plane;
@@ -55,8 +55,8 @@ impl Provisioner for Karpenter {
         let rig = Rig::start(&plane, false);
         let names: [&[&str]; 3] = [&[SIZE], &[SIZE, "Standard_D8s_v5"], &["Standard_D8s_v5", "Standard_E8s_v5"]];
         let requirements = [sizes(pick(dice, &names)), one_of(ZONE, &["southcentralus-1", "southcentralus-2"])];
-        let pool = node_pool("main", &requirements).with_spec(json!({
-            "limits": {"cpu": "1000"}, "disruption": {"consolidateAfter": "Never", "budgets": [{"nodes": "0"}]},
+        let pool = undisturbed(node_pool("main", &requirements)).with_spec(json!({
+            "limits": {"cpu": "1000"},
             "template": {"metadata": {"labels": {"team": TEAM}}, "spec": {"taints": [taint("dedicated", TEAM)]}},
         }));
         plane.create(&[

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use serde_json::{Value, json};
 
-use super::{Rig, SIZE, TIMING, plane_with_real_crds, system_node_in_region};
+use super::{Rig, SIZE, TIMING, plane_with_real_crds, system_node_in_region, undisturbed};
 use crate::harness::build::*;
 use crate::harness::{Controller, Plane, binary, equal, eventually, within};
 use crate::offline::{assert_has, run_command};
@@ -17,7 +17,7 @@ fn an_edit_that_blocks_many_is_one_incident_through_a_kill_and_a_relapse() {
     plane.start_workload_controllers();
     let _rig = Rig::start(&plane, false);
     let controller = Controller::start(&plane, &TIMING);
-    let pool = node_pool("default", &[sizes(&[SIZE])]).with_spec(json!({"limits": {"cpu": "1000"}}));
+    let pool = undisturbed(node_pool("default", &[sizes(&[SIZE])])).with_spec(json!({"limits": {"cpu": "1000"}}));
     let workloads: Vec<Value> = (0..6).map(|number| deployment(&pod(&format!("web{number}"), "3"), 0)).collect();
     let typo = deployment(&pod("cart", "1").with_spec(json!({"nodeSelector": {"teir": "web"}})), 1);
     plane.create(
