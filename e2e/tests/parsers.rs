@@ -23,17 +23,19 @@ fn mutated(seed: &str, random: &mut fastrand::Rng) -> String {
 #[test]
 fn every_parser_keeps_its_properties() {
     let mut random = fastrand::Rng::with_seed(4);
-    for (parser, check) in [
-        ("quantity", properties::quantity as fn(&str)),
-        ("message", properties::message),
-        ("refusal", properties::refusal),
-        ("autoscaler_status", properties::autoscaler_status),
-        ("size_name", properties::size_name),
+    for (parser, check, mutations) in [
+        ("quantity", properties::quantity as fn(&str), 500),
+        ("message", properties::message, 500),
+        ("refusal", properties::refusal, 500),
+        ("autoscaler_status", properties::autoscaler_status, 500),
+        ("size_name", properties::size_name, 500),
+        ("list_page", properties::list_page, 500),
+        ("saved_file", properties::saved_file, 50),
     ] {
         for file in walkdir::WalkDir::new(repository().join("fuzz/seeds").join(parser)).min_depth(1).sort_by_file_name()
         {
             let seed = std::fs::read_to_string(file.unwrap().path()).unwrap();
-            for text in (0..500).map(|_| mutated(&seed, &mut random)).chain([seed.clone()]) {
+            for text in (0..mutations).map(|_| mutated(&seed, &mut random)).chain([seed.clone()]) {
                 assert!(std::panic::catch_unwind(|| check(&text)).is_ok(), "{parser}: {text:?}");
             }
         }

@@ -13,6 +13,7 @@ pub mod kubernetes;
 mod listing;
 mod loader;
 pub mod once;
+pub mod page;
 mod proxy;
 pub mod raw;
 mod receipt;
