@@ -46,7 +46,7 @@ pub fn refusal(text: &str) {
     assert!(text.ends_with(words));
     let refusal = admission::Refusal::parse(words);
     assert_eq!(serde_json::from_value(serde_json::json!(refusal)).ok(), Some(refusal), "it cannot be stored");
-    std::hint::black_box((kueue::bar(text), kueue::obstacles(text), kueue::is_preempting(text)));
+    std::hint::black_box((kueue::objection(text), kueue::obstacles(text), kueue::is_preempting(text)));
 }
 
 pub fn autoscaler_status(text: &str) {

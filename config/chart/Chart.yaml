@@ -1,5 +1,5 @@
 apiVersion: v2
 name: provdiag
 description: Says why a pod on AKS is Pending and no node comes
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0

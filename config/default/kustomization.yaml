@@ -1,4 +1,4 @@
 resources: [../base]
 images:
   - name: provdiag
-    newTag: 0.1.0
+    newTag: 0.2.0

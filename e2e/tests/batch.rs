@@ -108,6 +108,79 @@ fn a_workload_that_someone_stopped_is_not_stuck() {
     }
 }
 
+fn running(name: &str, app: &str) -> Value {
+    pod(app, "1").with(json!({"metadata": {"name": name}, "spec": {"nodeName": "a"}}))
+}
+
+fn failed_create(kind: &str, name: &str, message: &str) -> Value {
+    event(&object("apps/v1", kind, "shop", name), "controller", "FailedCreate", message, 2)
+}
+
+#[test]
+fn an_all_clear_names_what_was_refused_and_is_paused_or_unread() {
+    let unread = [running("web-1", "web"), failed_create("ReplicaSet", "web-7d9f", OVER_QUOTA)];
+    let paused = refused(&pod("web", "1"), 4, OVER_QUOTA).with_spec(json!({"paused": true}));
+    let whole = deployment(&pod("web", "1"), 1);
+    let is_named = |more: &[Value]| {
+        run(&["explain", "-A", "-f", "-"], &list(&[&unread, more].concat())).stdout.contains("shop/web")
+    };
+    assert_eq!([is_named(&[]), is_named(&[paused]), is_named(&[whole])], [true, true, false]);
+}
+
+#[test]
+fn an_unready_stateful_set_is_refused_only_while_it_has_a_gap() {
+    let status = json!({"observedGeneration": 1, "replicas": 2, "readyReplicas": 1});
+    let set = deployment(&pod("db", "1"), 3).with(json!({"kind": "StatefulSet", "status": status}));
+    let stuck = |start: u32, ordinals: [u32; 2]| {
+        let set = set.clone().with_spec(json!({"ordinals": {"start": start}}));
+        let pods = ordinals.map(|ordinal| running(&format!("db-{ordinal}"), "db"));
+        explain(&[&pods[..], &[set, quota("4", "4"), failed_create("StatefulSet", "db", OVER_QUOTA)]].concat()).len()
+    };
+    assert_eq!([stuck(0, [1, 2]), stuck(0, [0, 1]), stuck(1, [1, 2])], [1, 0, 0]);
+}
+
+#[test]
+fn a_rollout_to_higher_limits_gets_quota_for_all_its_steps() {
+    let mut web = pod("web", "1");
+    web["spec"]["containers"][0]["resources"]["limits"] = json!({"cpu": "3"});
+    let rolling = refused(&web, 2, &OVER_QUOTA.replace("requests.cpu=1", "limits.cpu=3"))
+        .with(json!({"spec": {"replicas": 2}, "status": {"updatedReplicas": 0}}));
+    let full =
+        resource_quota("shop", json!({"limits.cpu": "4"})).with(json!({"status": {"used": {"limits.cpu": "2"}}}));
+    let status = diagnose_whole(&beside_pools(&[full, rolling, running("web-1", "web"), running("web-2", "web")]));
+    assert_has(&status["fixes"][0]["summary"], "to 9 limits.cpu");
+}
+
+#[test]
+fn the_first_fix_neither_swaps_an_identity_nor_raises_a_quota_for_a_slip() {
+    let web = pod("web", "1").with_spec(json!({"serviceAccountName": "payments-ro"}));
+    let other = object("v1", "ServiceAccount", "shop", "payments-rw");
+    let status = diagnose_whole(&beside_pools(&[other, refused(&web, 0, r#"serviceaccount "payments-ro" not found"#)]));
+    assert_has(&status["summary"], "payments-rw");
+    assert!(!status["fixes"].to_string().contains("payments-rw"), "{status}");
+
+    let status = diagnose_whole(&beside_pools(&[quota("0", "4"), refused(&pod("web", "500"), 0, OVER_QUOTA)]));
+    assert_has(&status["fixes"][0]["summary"], "probably means 500m cpu");
+}
+
+#[test]
+fn pod_sets_that_must_share_a_flavor_are_counted_together() {
+    let kueue = |kind, namespace, spec| object("kueue.x-k8s.io/v1beta2", kind, namespace, "main").with_spec(spec);
+    let set = json!({"count": 3, "template": {"spec": pod("ray", "1")["spec"]}});
+    let owner = json!({"apiVersion": "ray.io/v1", "kind": "RayJob", "name": "ray", "controller": true});
+    let entry = kueue("Workload", "shop", json!({"queueName": "main", "podSets": [set, set]}))
+        .with(json!({"metadata": {"ownerReferences": [owner]}}));
+    let reason = |flavors: &[&str]| {
+        let flavors: Vec<Value> = flavors
+            .iter()
+            .map(|name| json!({"name": name, "resources": [{"name": "cpu", "nominalQuota": 4}]}))
+            .collect();
+        let queue = kueue("ClusterQueue", "", json!({"resourceGroups": [{"flavors": flavors}]}));
+        explain(&[entry.clone(), queue, kueue("LocalQueue", "shop", json!({"clusterQueue": "main"}))])[0]["status"]["reason"].take()
+    };
+    assert_eq!([reason(&["one"]), reason(&["one", "two"])], ["QueueCannotAdmit", "WaitingInQueue"]);
+}
+
 #[test]
 fn capacity_and_check_meet_a_quota_as_a_wall() {
     let input = list(&beside_pools(&[quota("1", "4"), deployment(&pod("web", "1"), 10)]));

@@ -1,5 +1,7 @@
 //! `check` as a gate: where a finding lies, what is new, and the examples that are shipped.
 
+mod admission;
+
 use std::path::Path;
 use std::process::Command;
 

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::schema::{Breach, Fault};
+use super::schema::{Fault, Violation};
 use crate::phrases::{all_of, either};
 use crate::scheduling::keys;
 use crate::spelling::near_miss;
@@ -56,27 +56,29 @@ fn hint(path: &str, manifest: &Value) -> Option<String> {
 
 pub fn correct(Fault { path, breach }: Fault, manifest: &Value) -> Correction {
     let (message, may_be_newer) = match breach {
-        Breach::Missing => (
+        Violation::Missing => (
             format!("{path} is required{}", hint(&path, manifest).map(|form| format!("; {form}")).unwrap_or_default()),
             false,
         ),
-        Breach::UnknownField { name, known } => {
+        Violation::UnknownField { name, known } => {
             let meant = || near_miss(&name, known.iter().copied()).map(|meant| format!("write {meant}"));
             let form = hint(&path, manifest).or_else(meant);
             let may_be_newer = form.is_none() && path != name;
             let form = form.unwrap_or_else(|| format!("the fields here are {}", either(&known)));
             (format!("{path} is not a field; {form}"), may_be_newer)
         }
-        Breach::Value { given, wanted } => {
+        Violation::Value { given, wanted } => {
             let allowed = || wanted["enum"].as_array().into_iter().flatten().filter_map(Value::as_str);
             // Karpenter 1.0 renamed this one.
             let is_new = |text: &str| near_miss(text, allowed()).is_none() && text != "WhenUnderutilized";
             let message = format!("{path} is {}, and must be {}", one_line(&given.to_string(), 80), form_of(wanted));
             (message, wanted["x-may-grow"] == true && given.as_str().is_some_and(is_new))
         }
-        Breach::Repeated { keys } => (format!("{path}: list each {} once", all_of(keys)), false),
-        Breach::Rule { message, reason } => (format!("{path}: {message}"), reason.as_deref() == Some("MayBeRelaxed")),
-        Breach::Unjudged { message } => {
+        Violation::Repeated { keys } => (format!("{path}: list each {} once", all_of(keys)), false),
+        Violation::Rule { message, reason } => {
+            (format!("{path}: {message}"), reason.as_deref() == Some("MayBeRelaxed"))
+        }
+        Violation::Unjudged { message } => {
             (format!("{path}: provdiag cannot run one of the CRD's rules: {message}"), true)
         }
     };

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::corrections::{Correction, correct, restricted_labels};
 use super::finding::{Finding, Severity, Subject};
-use super::schema::{Breach, Schema};
+use super::schema::{Schema, Violation};
 use crate::objects::Kind;
 use crate::phrases::either;
 use crate::sources::Location;
@@ -136,8 +136,8 @@ fn by_definition(schema: &Schema, manifest: &Manifest) -> Vec<Finding> {
     let mut labels = restricted_labels(&manifest.value);
     let faults = schema.faults(&manifest.value).into_iter().map(|fault| {
         let severity =
-            if matches!(fault.breach, Breach::Unjudged { .. }) { Severity::Warning } else { Severity::Error };
-        let is_rule = matches!(fault.breach, Breach::Rule { .. });
+            if matches!(fault.breach, Violation::Unjudged { .. }) { Severity::Warning } else { Severity::Error };
+        let is_rule = matches!(fault.breach, Violation::Rule { .. });
         let fault = correct(fault, &manifest.value);
         // The CRD's rule names neither the label nor the one that was meant.
         let label = labels.iter().position(|label| is_rule && label.path == fault.path && !label.may_be_newer);

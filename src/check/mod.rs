@@ -8,6 +8,8 @@ mod manifest;
 mod other_kinds;
 mod pools;
 mod proposal;
+mod queues;
+mod quota_use;
 mod refusals;
 mod report;
 mod schema;
@@ -22,20 +24,22 @@ pub use proposal::Proposal;
 pub use report::Report;
 
 use crate::engine::{Engine, Timing};
+use aftermath::Aftermath;
 
 /// With a loss, the findings about the cluster are only what could not come back from it.
 pub fn examine(proposal: Proposal, loss: &Loss) -> Result<Report, String> {
     let Proposal { loader, manifests, replaced, locations, unusual, .. } = proposal;
     let mut findings = manifests.validate()?;
     let (mut cluster, now) = loader.finish();
-    let unowned_pods = replaced.play_out(&mut cluster, now);
+    let Aftermath { unowned_pods, rollouts } = replaced.play_out(&mut cluster, now);
     let trials = workloads::trials(&cluster, loss, now);
     loss.apply(&mut cluster);
 
     let mut engine = Engine::new(&cluster, &Timing::default(), now);
     findings.extend(workloads::examine(&mut engine, &trials, loss, now));
     if loss.is_none() {
-        findings.extend(refusals::examine(engine.world(), &trials));
+        findings.extend(refusals::examine(engine.world(), &trials, &rollouts));
+        findings.extend(queues::examine(&cluster));
         findings.extend(pools::examine(engine.world()));
         findings.extend(zones::examine(engine.world()));
     }

@@ -8,9 +8,10 @@ use super::aftermath::Replaced;
 use super::finding::Subject;
 use super::manifest::{Manifests, is_stored};
 use super::other_kinds::OtherKind;
-use crate::cluster::WorkloadId;
+use crate::cluster::{Sight, WorkloadId};
 use crate::name::Name;
 use crate::objects::{Kind, Object, Workload};
+use crate::scheduling::keys;
 use crate::sources::{Found, Loader, Location, Sink};
 
 #[derive(Clone)]
@@ -25,13 +26,23 @@ pub struct Proposal {
     unapplied: BTreeSet<Subject>,
     /// They run pods, from a template that we cannot read.
     pub(super) unusual: BTreeSet<Subject>,
+    /// The kinds of which the files hold an object that an API server has stored.
+    stored_kinds: BTreeSet<Kind>,
 }
 
 impl Proposal {
     pub fn new(mut loader: Loader, namespace: Name) -> Self {
         loader.cluster.is_proposal = true;
-        let (manifests, replaced, locations, unapplied, unusual) = Default::default();
-        Self { loader, manifests, namespace, replaced, locations, unapplied, unusual }
+        let (manifests, replaced, locations, unapplied, unusual, stored_kinds) = Default::default();
+        Self { loader, manifests, namespace, replaced, locations, unapplied, unusual, stored_kinds }
+    }
+
+    /// Files with a cluster's nodes are its record, so a class or a queue that their lists lack does not exist.
+    pub fn trust_saved_lists(&mut self) {
+        let is_a_record = self.stored_kinds.contains(&Kind::Node);
+        for kind in self.stored_kinds.iter().filter(|kind| is_a_record && kind.is_optional()) {
+            self.loader.cluster.sight.entry(*kind).or_insert(Sight::Complete);
+        }
     }
 
     /// From here on, what was read counts as the cluster. Returns the manifests among it.
@@ -62,6 +73,12 @@ impl Proposal {
         new.spec.replicas = new.spec.replicas.or_else(|| self.loader.cluster.workload(id)?.spec.replicas);
     }
 
+    /// Kueue's webhook does so as a Job is made.
+    fn suspend_if_queued(&self, job: &mut Workload) {
+        let may_have_kueue = *self.loader.cluster.sight_of(Kind::QueueEntry) != Sight::NotInstalled;
+        job.spec.suspend |= may_have_kueue && job.metadata.uid.is_empty() && job.metadata.label(keys::QUEUE).is_some();
+    }
+
     fn note_replaced(&mut self, subject: &Subject) {
         let (cluster, name) = (&self.loader.cluster, &subject.key.name);
         if let Some(pool) = cluster.node_pools.get(name).filter(|_| subject.kind == Kind::NodePool.name()) {
@@ -88,8 +105,10 @@ impl Sink for Proposal {
             }
             Found::Object(mut object) => {
                 let id = WorkloadId::new(&object.meta().namespace, object.kind().name(), &object.meta().name);
-                if let Object::Deployment(workload) | Object::StatefulSet(workload) = &mut object {
-                    self.keep_replicas(&id, workload);
+                match &mut object {
+                    Object::Deployment(workload) | Object::StatefulSet(workload) => self.keep_replicas(&id, workload),
+                    Object::Job(job) => self.suspend_if_queued(job),
+                    _ => {}
                 }
                 self.loader.take(Found::Object(object))
             }
@@ -105,7 +124,9 @@ impl Sink for Proposal {
             return true;
         }
         let other = OtherKind::recognise(manifest, &subject);
-        let is_modelled = other.is_some() || Kind::find(manifest["apiVersion"].as_str(), &subject.kind).is_some();
+        let kind = Kind::find(manifest["apiVersion"].as_str(), &subject.kind);
+        self.stored_kinds.extend(kind.filter(|_| is_stored(manifest)));
+        let is_modelled = other.is_some() || kind.is_some();
         self.unapplied.extend((is_modelled && !is_stored(manifest)).then(|| subject.clone()));
         match other {
             Some(OtherKind::Usual(workload)) => {

@@ -16,10 +16,10 @@ pub struct Schema {
 pub struct Fault<'s> {
     /// Such as `spec.template.spec.taints[0].key`.
     pub path: String,
-    pub breach: Breach<'s>,
+    pub breach: Violation<'s>,
 }
 
-pub enum Breach<'s> {
+pub enum Violation<'s> {
     Missing,
     UnknownField {
         name: String,
@@ -69,16 +69,16 @@ impl Schema {
         repeated_entries(&self.written, &manifest, "", &mut faults);
 
         // A rule cannot run on a value of the wrong form, and that has been reported.
-        let is_well_formed = faults.iter().all(|fault| matches!(fault.breach, Breach::UnknownField { .. }));
+        let is_well_formed = faults.iter().all(|fault| matches!(fault.breach, Violation::UnknownField { .. }));
         for error in cel::validate_compiled(&self.rules, &manifest, None).err().into_iter().flatten() {
             let breach = match error.kind {
-                cel::ErrorKind::ValidationFailure => Breach::Rule { message: error.message, reason: error.reason },
+                cel::ErrorKind::ValidationFailure => Violation::Rule { message: error.message, reason: error.reason },
                 // The API server too refuses an object on which a rule fails to run, as int("x") does.
                 cel::ErrorKind::EvaluationError if is_well_formed => {
-                    Breach::Rule { message: format!("{} in the rule {}", error.message, error.rule), reason: None }
+                    Violation::Rule { message: format!("{} in the rule {}", error.message, error.rule), reason: None }
                 }
                 cel::ErrorKind::EvaluationError => continue,
-                _ => Breach::Unjudged { message: error.message },
+                _ => Violation::Unjudged { message: error.message },
             };
             faults.push(Fault { path: error.field_path, breach });
         }
@@ -98,16 +98,16 @@ impl Schema {
                 error.causes.iter().for_each(|cause| self.collect(cause, manifest, faults))
             }
             ErrorKind::Required { want } => {
-                faults.extend(want.iter().map(|name| Fault { path: joined(&path, name), breach: Breach::Missing }))
+                faults.extend(want.iter().map(|name| Fault { path: joined(&path, name), breach: Violation::Missing }))
             }
             ErrorKind::AdditionalProperties { got } => faults.extend(got.iter().map(|name| {
                 let known = wanted["properties"].as_object().into_iter().flatten().map(|(name, _)| name.as_str());
-                let breach = Breach::UnknownField { name: name.to_string(), known: known.collect() };
+                let breach = Violation::UnknownField { name: name.to_string(), known: known.collect() };
                 Fault { path: joined(&path, name), breach }
             })),
             // One value may break several keywords.
             _ if faults.last().is_some_and(|last| last.path == path) => {}
-            _ => faults.push(Fault { path, breach: Breach::Value { given: given.clone(), wanted } }),
+            _ => faults.push(Fault { path, breach: Violation::Value { given: given.clone(), wanted } }),
         }
     }
 }
@@ -154,7 +154,7 @@ fn repeated_entries<'s>(schema: &'s Value, value: &Value, path: &str, faults: &m
         schema["x-kubernetes-list-map-keys"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
     let identity = |entry: &Value| keys.iter().map(|key| entry[key].to_string()).collect::<Vec<_>>();
     if !keys.is_empty() && entries.iter().map(identity).collect::<BTreeSet<_>>().len() < entries.len() {
-        faults.push(Fault { path: path.to_owned(), breach: Breach::Repeated { keys } });
+        faults.push(Fault { path: path.to_owned(), breach: Violation::Repeated { keys } });
     }
     for (index, entry) in entries.iter().enumerate() {
         repeated_entries(&schema["items"], entry, &format!("{path}[{index}]"), faults);

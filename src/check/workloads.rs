@@ -16,7 +16,7 @@ use crate::engine::{Cause, Engine};
 use crate::explain::Explanation;
 use crate::name::Name;
 use crate::objects::{Kind, PodSpec, Workload};
-use crate::scheduling::{Toleration, keys};
+use crate::scheduling::Toleration;
 
 /// Bounds the work for a StatefulSet, whose replicas are diagnosed one by one because each has its own disks.
 const MOST_ORDINALS: usize = 50;
@@ -63,7 +63,7 @@ pub fn trials(cluster: &Cluster, loss: &Loss, now: Timestamp) -> Vec<Trial> {
 
 /// Kueue chooses when such a Job runs and may add tolerations, so only what would stop any of its pods counts.
 fn queued(cluster: &Cluster, job: &Workload, now: Timestamp) -> Option<Trial> {
-    job.metadata.label(keys::QUEUE).filter(|_| job.spec.suspend && job.metadata.uid.is_empty())?;
+    job.queue_ahead()?;
     let (mut job, tolerations) = (job.clone(), vec![Toleration { operator: "Exists".into(), ..Toleration::default() }]);
     job.spec.template.spec = ArcIntern::new(PodSpec { tolerations, ..(*job.spec.template.spec).clone() });
     let id = WorkloadId::new(&job.metadata.namespace, Kind::Job.name(), &job.metadata.name);

@@ -31,7 +31,7 @@ pub fn warn_if_old(loader: &Loader) {
 }
 
 /// What to say when there is no diagnosis. That nothing is wrong needs evidence too, so without it this fails.
-pub fn all_clear(cluster: &Cluster, selection: &Selection, receipt: &Receipt) -> Result<String> {
+pub fn all_clear(cluster: &Cluster, selection: &Selection, receipt: &Receipt, now: Timestamp) -> Result<String> {
     const SAVE_PODS: &str = "add the output of: kubectl get pods -A -o yaml";
     let place = selection.place();
     if cluster.from_files && !cluster.sight.contains_key(&Kind::Pod) {
@@ -58,7 +58,7 @@ pub fn all_clear(cluster: &Cluster, selection: &Selection, receipt: &Receipt) ->
         let scope = if cluster.from_files { " in the files" } else { "" };
         return Ok(format!(
             "No pod of {kind}/{name}{scope} is waiting for a node.{}",
-            reservations(cluster, selection)
+            reservations(cluster, selection, now)
         ));
     }
     let mut sentence = match (cluster.from_files, receipt.skipped_files.len()) {
@@ -71,11 +71,11 @@ pub fn all_clear(cluster: &Cluster, selection: &Selection, receipt: &Receipt) ->
     if pending > 0 {
         sentence += &format!(" Waiting, for less than --pending-after so far: {}.", counted(pending, "pod"));
     }
-    Ok(sentence + &reservations(cluster, selection))
+    Ok(sentence + &reservations(cluster, selection, now))
 }
 
 /// The workloads that lack pods, for no cause that we could see.
-fn reservations(cluster: &Cluster, selection: &Selection) -> String {
+fn reservations(cluster: &Cluster, selection: &Selection, now: Timestamp) -> String {
     let title = |id: WorkloadId| {
         selection
             .includes(&id.namespace, &[(&id.kind, &id.name)])
@@ -88,7 +88,11 @@ fn reservations(cluster: &Cluster, selection: &Selection) -> String {
             && *cluster.sight_of(Kind::QueueEntry) != Sight::Complete
     });
     let unseen = unseen.map(|job| WorkloadId::new(&job.metadata.namespace, "Job", &job.metadata.name));
-    let lists: [(&str, Vec<String>); 2] = [
+    // The owner of a ReplicaSet that was not read may be of any kind.
+    let refused = cluster.refused_without_stand_in(now).into_iter();
+    let refused = refused.filter(|(kind, key)| selection.includes(&key.namespace, &[(kind.name(), &key.name)]));
+    let lists: [(&str, Vec<String>); 3] = [
+        ("Had pods refused lately, and is paused or was not read", refused.map(|(_, key)| key.to_string()).collect()),
         ("Short of pods, only just or for no refusal that was seen to stand", lacking.filter_map(title).collect()),
         ("Suspended in a Kueue queue whose Workloads were not read", unseen.filter_map(title).collect()),
     ];

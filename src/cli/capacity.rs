@@ -27,7 +27,7 @@ pub struct Args {
     pub target: Option<String>,
     #[command(flatten)]
     pub scope: Scope,
-    /// How many replicas are wanted, in place of the autoscaler's maximum or today's number
+    /// How many replicas are wanted, in place of the HorizontalPodAutoscaler's maximum or today's number
     #[arg(long, value_name = "N", requires = "target", value_parser = clap::value_parser!(u32).range(..=MOST_REPLICAS as i64))]
     pub replicas: Option<u32>,
     /// Suppose that this zone is down

@@ -106,7 +106,7 @@ pub async fn answer(mut args: Args) -> Result<Answer> {
         args.output == Format::Text && !args.verbose && args.target.is_none() && receipt.refusal.is_none();
     let mut reports = explainer.diagnose_all(|pending| selection.includes_pod(&cluster, pending));
     if reports.is_empty() {
-        return all_clear(&cluster, &selection, &receipt).map(Answer::AllClear);
+        return all_clear(&cluster, &selection, &receipt, now).map(Answer::AllClear);
     }
     if is_overview {
         let name_of = |key: &CauseKey| incidents.as_ref().map(|stored| name_for(key, stored)).unwrap_or_default();

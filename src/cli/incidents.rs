@@ -16,7 +16,7 @@ use super::selection::Selection;
 use super::stored_incidents::{self, has_controller_stopped, is_open, name_for, name_of};
 use super::terminal::{Page, Style};
 use crate::api::{IncidentStatus, Moment, ProvisioningIncident};
-use crate::controller::TimingArgs;
+use crate::controller::{TimingArgs, duration};
 use crate::explain::{Explainer, incident};
 use crate::objects::Kind;
 use crate::phrases::{counted, either};
@@ -38,7 +38,7 @@ pub struct Args {
     /// One incident, to show in full
     pub name: Option<String>,
     /// Leave out those that were resolved longer ago than this
-    #[arg(long, default_value = "24h", value_name = "DURATION")]
+    #[arg(long, default_value = "24h", value_parser = duration, value_name = "DURATION")]
     pub since: SignedDuration,
     /// How to print the incidents
     #[arg(short, long, default_value = "text", value_name = "FORMAT")]
@@ -90,7 +90,7 @@ pub async fn answer(args: &Args) -> Result<(Vec<ProvisioningIncident>, String, T
         let reports = explainer.diagnose_all(|_| true);
         let open = incident::work_out(&mut explainer, &reports, |key| name_for(key, &incidents));
         none_open = match reports.len() {
-            0 => all_clear(&cluster, &Selection { namespace: None, target: None }, &receipt)?,
+            0 => all_clear(&cluster, &Selection { namespace: None, target: None }, &receipt, now)?,
             pods => format!("No incident is open. {} on an ordinary wait.", counted(pods, "pod")),
         };
         incidents.retain(|incident| !is_open(incident));
@@ -118,10 +118,16 @@ async fn read_cluster(args: &Args, reader: &mut Reader) -> Result<Option<Receipt
     let is_asked_for =
         |incident: &&ProvisioningIncident| args.name.as_deref().is_none_or(|name| name == name_of(incident));
     if reader.stored.iter().filter(is_asked_for).any(is_open) {
-        if !has_controller_stopped(&client, namespace).await {
-            return Ok(None);
+        match has_controller_stopped(&client, namespace).await {
+            Ok(true) => warn("the controller has stopped, so the open incidents are worked out from the cluster"),
+            Ok(false) => return Ok(None),
+            Err(why) => {
+                warn(&format!(
+                    "the open incidents are as stored, and we cannot tell whether the controller runs: {why}"
+                ));
+                return Ok(None);
+            }
         }
-        warn("the controller has stopped, so the open incidents are worked out from the cluster");
     } else if args.name.is_some() && reader.stored.iter().any(|incident| is_asked_for(&incident)) {
         return Ok(None);
     }

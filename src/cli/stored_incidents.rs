@@ -26,11 +26,13 @@ pub async fn list(client: &kube::Client) -> Result<Vec<ProvisioningIncident>, St
     Ok(found)
 }
 
-/// False where it cannot be told: one replica can run without a Lease, and few may read it.
-pub async fn has_controller_stopped(client: &kube::Client, namespace: &str) -> bool {
-    let lease = Api::<Lease>::namespaced(client.clone(), namespace).get(LEASE_NAME).await;
+/// One replica can run without a Lease.
+pub async fn has_controller_stopped(client: &kube::Client, namespace: &str) -> Result<bool, String> {
+    let lease = Api::<Lease>::namespaced(client.clone(), namespace).get_opt(LEASE_NAME).await;
     let has_lapsed = |renewed: Timestamp| Timestamp::now().duration_since(renewed) > LAPSED_AFTER;
-    lease.is_ok_and(|lease| lease.spec.and_then(|spec| spec.renew_time).is_none_or(|renewed| has_lapsed(renewed.0)))
+    let is_stale =
+        |lease: Lease| lease.spec.and_then(|spec| spec.renew_time).is_none_or(|renewed| has_lapsed(renewed.0));
+    Ok(lease.map_err(|error| describe(&error))?.is_some_and(is_stale))
 }
 
 pub fn is_open(incident: &ProvisioningIncident) -> bool {

@@ -1,7 +1,7 @@
 //! What workloads' controllers said when the API server refused their pods.
 
 use foldhash::HashMap;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use crate::messages::admission::{Refusal, without_preamble};
 use crate::name::Message;
@@ -20,6 +20,9 @@ pub struct Complaint {
 }
 
 impl Complaint {
+    /// A controller tries again within 17 minutes, and its event may wait 5 more.
+    pub const REPEATED_WITHIN: SignedDuration = SignedDuration::from_mins(25);
+
     fn new(message: &str, first_seen: Timestamp, last_seen: Option<Timestamp>) -> Self {
         let words = without_preamble(message);
         Self { refusal: Refusal::parse(words), words: words.into(), first_seen, last_seen }
@@ -66,6 +69,11 @@ impl Complaints {
 
     pub fn of(&self, workload: &(Kind, Key)) -> Option<&Complaint> {
         self.0.get(workload)
+    }
+
+    pub fn lately(&self, now: Timestamp) -> impl Iterator<Item = &(Kind, Key)> {
+        let is_recent = move |last: Timestamp| now.duration_since(last) < Complaint::REPEATED_WITHIN;
+        self.0.iter().filter(move |(_, told)| told.last_seen.is_some_and(is_recent)).map(|(workload, _)| workload)
     }
 
     pub fn forget(&mut self, workload: &(Kind, Key)) {

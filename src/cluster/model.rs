@@ -224,6 +224,16 @@ impl Cluster {
         watched().map(Box::as_ref).or_else(|| self.other_workloads.get(id))
     }
 
+    pub fn workloads_in<'a>(&'a self, namespace: &'a Name) -> impl Iterator<Item = (WorkloadId, &'a Workload)> {
+        let watched = Kind::ALL.iter().copied().filter(|kind| kind.is_workload()).flat_map(move |kind| {
+            let from_first = self.workloads.range((kind, Key::new(namespace, &Name::default()))..);
+            let own = from_first.take_while(move |((found, key), _)| (*found, &key.namespace) == (kind, namespace));
+            own.map(move |((_, key), own)| (WorkloadId::new(namespace, kind.name(), &key.name), &**own))
+        });
+        let others = self.other_workloads.range(WorkloadId::new(namespace, "", "")..);
+        watched.chain(others.take_while(move |(id, _)| id.namespace == *namespace).map(|(id, own)| (id.clone(), own)))
+    }
+
     pub fn all_workloads(&self) -> impl Iterator<Item = (WorkloadId, &Workload)> {
         let watched = self
             .workloads

@@ -58,6 +58,37 @@ impl Cluster {
         self.pending.get(key).or_else(|| self.absent.stand_ins.get(key)).map(Box::as_ref)
     }
 
+    /// A StatefulSet that has no gap among its pods, and makes no more until they are ready, whatever refused one before.
+    pub fn awaits_readiness(&self, id: &WorkloadId) -> bool {
+        let Some((kind, set)) = Kind::find(None, &id.kind).zip(self.workload(id)) else { return false };
+        let exists = |position: u32| {
+            let key = Key::new(
+                &id.namespace,
+                &format!("{}-{}", id.name, set.spec.ordinals.start.saturating_add(position)).into(),
+            );
+            self.placed.contains(&key) || self.pending.contains_key(&key)
+        };
+        set.is_ordered_and_unready(kind) && (0..set.status.replicas).all(exists)
+    }
+
+    /// What had pods refused lately and has no stand-in, because it is paused or was not read.
+    pub fn refused_without_stand_in(&self, now: Timestamp) -> Vec<(Kind, &Key)> {
+        let is_passed_over = |at: &(Kind, Key)| {
+            let is_refused =
+                |own: &Workload| own.spec.paused && own.status.conditions.named("ReplicaFailure").is_some();
+            self.workloads.get(at).is_none_or(|own| is_refused(own))
+        };
+        let mut all: Vec<_> = self
+            .absent
+            .complaints
+            .lately(now)
+            .filter(|at| is_passed_over(at))
+            .map(|(kind, key)| (*kind, key))
+            .collect();
+        all.sort();
+        all
+    }
+
     /// Kueue's Workload for a pod, its group or its owner.
     pub fn entry_of(&self, pod: &Meta) -> Option<&QueueEntry> {
         if self.absent.entries.is_empty() {

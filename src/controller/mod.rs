@@ -41,7 +41,7 @@ pub use election::LEASE_NAME;
 use input::Input;
 pub use options::Options;
 use shared::Shared;
-pub use timing::TimingArgs;
+pub use timing::{TimingArgs, duration};
 
 pub async fn run(options: Options) -> Result<()> {
     init_logging(options.log_level);

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use jiff::SignedDuration;
 
-use super::timing::TimingArgs;
+use super::timing::{TimingArgs, duration};
 use crate::sources::arm::AzureArgs;
 use crate::sources::connection::Connection;
 
@@ -23,7 +23,7 @@ pub struct Options {
     #[arg(long, env = "PROVDIAG_MAX_DIAGNOSES", default_value_t = 10_000, value_name = "N")]
     pub max_diagnoses: usize,
     /// How long a resolved incident is kept
-    #[arg(long, env = "PROVDIAG_KEEP_INCIDENTS", default_value = "168h", value_name = "DURATION")]
+    #[arg(long, env = "PROVDIAG_KEEP_INCIDENTS", default_value = "168h", value_parser = duration, value_name = "DURATION")]
     pub keep_incidents: SignedDuration,
     /// The least severe messages logged: error, warn, info or debug
     #[arg(long, env = "PROVDIAG_LOG_LEVEL", default_value = "info", value_name = "LEVEL")]
@@ -35,6 +35,6 @@ pub struct Options {
     #[command(flatten)]
     pub azure: AzureArgs,
     /// How often Azure's quota, pools and subnets are read; the SKU list is read 72 times less often
-    #[arg(long, env = "PROVDIAG_AZURE_REFRESH", default_value = "5m", value_name = "DURATION")]
+    #[arg(long, env = "PROVDIAG_AZURE_REFRESH", default_value = "5m", value_parser = duration, value_name = "DURATION")]
     pub azure_refresh: SignedDuration,
 }

@@ -6,9 +6,11 @@ use super::advice::{Advice, Rank};
 use super::commands::{kubectl, kubectl_beside, kubectl_patch};
 use super::notes::{Notes, Wording};
 use crate::cluster::{Cluster, WorkloadId};
-use crate::engine::admission::quota::{charge, quotas_over, resource_of};
-use crate::engine::admission::ranges::{Bound, Breach};
+use crate::engine::admission::quota::{PendingShare, charge, resource_of};
+use crate::engine::admission::ranges::{Bound, Breach, allows_limit};
 use crate::engine::causes::admission::{Bar, Barred};
+use crate::engine::fixes::slips::wrong_unit;
+use crate::engine::fixes::workload::PodEdit;
 use crate::engine::scene::Scene;
 use crate::messages::admission::Refusal;
 use crate::name::Name;
@@ -18,12 +20,16 @@ use crate::scheduling::{Quantity, ResourceList};
 use crate::text::one_line;
 
 /// An amount of a quota's entry, such as `2Gi` of `requests.memory`.
-pub fn of_entry(amount: Quantity, entry: &str) -> String {
+fn of_entry(amount: Quantity, entry: &str) -> String {
     if entry.ends_with("storage") {
         amount.of("memory")
     } else {
         amount.of(resource_of(entry).map_or(entry, |(resource, _)| resource))
     }
+}
+
+pub fn figures_of(entries: &ResourceList) -> String {
+    all_of(entries.iter().map(|(entry, amount)| format!("{} {entry}", of_entry(*amount, entry))))
 }
 
 /// `words` are the API server's, where it has refused.
@@ -169,10 +175,9 @@ fn explain_bar(bar: &Bar, at: &Scene, notes: &mut Notes) {
     match bar {
         Bar::Missing { kind, name, meant } => {
             let field = format!("{}{}Name", kind.name()[..1].to_lowercase(), &kind.name()[1..]);
-            if let Some(meant) = meant {
-                // The API server keeps an account's name in its older field too.
-                let mut spec = json!({field.as_str(): meant});
-                spec.as_object_mut().filter(|_| *kind == Kind::ServiceAccount).map(|own| own.insert("serviceAccount".into(), json!(meant)));
+            // A near name such as "payments-rw" for "payments-ro" would give the pods another identity.
+            if let Some(meant) = meant.as_ref().filter(|_| *kind != Kind::ServiceAccount) {
+                let spec = json!({field.as_str(): meant});
                 notes.offer(on_template(workload, format!("Set {field} to \"{meant}\""), spec).ranked(Rank::MendSlip));
             }
             let scope = if kind.is_namespaced() { kubectl_beside(at, &["get", kind.plural()]) } else { kubectl(&["get", kind.plural()]) };
@@ -222,10 +227,9 @@ fn on_template(workload: &WorkloadId, summary: String, spec: Value) -> Advice {
 
 fn advise_on_breach(breach: &Breach, at: &Scene, notes: &mut Notes) {
     let (Breach { range, resource, request, .. }, spec) = (breach, at.demand.spec());
-    let mut maxima =
-        at.world.cluster.ranges(at.demand.namespace(), "Container").filter_map(|(_, item)| item.max.get(resource));
+    let is_allowed = |limit: &Quantity| allows_limit(at.world.cluster, at.demand.namespace(), resource, *limit);
     match (breach.bound, &breach.container, request) {
-        (Bound::DefaultLimit, Some(name), Some(request)) if maxima.all(|max| max >= request) => {
+        (Bound::DefaultLimit, Some(name), Some(request)) if is_allowed(request) => {
             let list = if spec.containers.iter().any(|own| own.name == *name) { "containers" } else { "initContainers" };
             let patch = json!({list: [{"name": name, "resources": {"limits": {resource.as_str(): request}}}]});
             let summary = format!("Give container \"{name}\" a {resource} limit of its own, of {request} or more");
@@ -248,23 +252,23 @@ fn explain_quota(name: &Name, needs: &ResourceList, at: &Scene, notes: &mut Note
         notes.step("That is more than its template asks for, so a webhook or a default adds to the pods");
     }
 
-    let is_charged = |spec| quotas_over(cluster, namespace, spec).iter().any(|other| std::ptr::eq(*other, quota));
-    let pending = cluster.pending_in(namespace).map(|pending| &*pending.pod.spec).filter(|spec| is_charged(spec));
-    let charges: Vec<ResourceList> = pending
-        .map(|spec| charge(quota, spec))
-        .filter(|own| needs.keys().any(|entry| own.contains_key(entry)))
-        .collect();
-    let held = |entry: &Name| {
-        charges.iter().filter_map(|own| own.get(entry)).fold(Quantity::ZERO, |sum, amount| sum + *amount)
-    };
-    if !charges.is_empty() {
-        let shares = all_of(needs.keys().map(|entry| format!("{} {entry}", of_entry(held(entry), entry))));
+    if let Some(PodEdit::SetRequest { container, resource, to }) = wrong_unit(at.world, at.demand.spec()) {
+        let meant = format!("{} {resource}", to.of(&resource));
+        let advice = Advice::new(format!(
+            "Check the unit of the request of container \"{container}\", which probably means {meant}"
+        ));
+        notes.offer(advice.ranked(Rank::MendSlip));
+    }
+
+    let PendingShare { pods, held, is_enough } = PendingShare::of(cluster, quota, needs);
+    if pods > 0 {
         notes.step(format!(
-            "{} with no node count against it too, with {shares}",
-            counted(charges.len(), "Pending pod")
+            "{} with no node count against it too, with {}",
+            counted(pods, "Pending pod"),
+            figures_of(&held)
         ));
     }
-    if needs.iter().all(|(entry, need)| quota.left(entry).is_some_and(|left| left + held(entry) >= *need)) {
+    if is_enough {
         let advice = Advice::new(
             "First see why the Pending pods that fill the quota have no node; remove those that are not wanted",
         );
@@ -282,7 +286,7 @@ fn explain_quota(name: &Name, needs: &ResourceList, at: &Scene, notes: &mut Note
     }
     let describe = kubectl_beside(at, &["describe", &format!("resourcequota/{name}")]);
     notes.advise_with(
-        "Or free some of the quota: remove what is not needed, or lower requests that are too high",
+        "Free some of the quota: remove what is not needed, or lower requests that are too high",
         describe,
     );
 }
@@ -297,11 +301,10 @@ pub fn describe_spent(cluster: &Cluster, quota: &Key, needed: &ResourceList, who
             of_entry(known?.spec.hard[entry], entry)
         ))
     };
-    let figures = needed.iter().map(|(entry, to)| format!("{} {entry}", of_entry(*to, entry)));
     format!(
         "ResourceQuota \"{}\" has {} left. {who} need a quota of {}",
         quota.name,
         all_of(needed.keys().filter_map(state)),
-        all_of(figures)
+        figures_of(needed)
     )
 }

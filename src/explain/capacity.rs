@@ -12,6 +12,7 @@ use super::families::summary_of;
 use super::names::{capitalized, quota_name, zone_name};
 use super::notes::tidy;
 use crate::api::{Confidence, Reason};
+use crate::cloud::azure::Call;
 use crate::cloud::{Price, PriceSource};
 use crate::engine::World;
 use crate::engine::packing::{Ceiling, Closed, MOST_REPLICAS, Outlook, Replicas, Uncounted, Wall};
@@ -239,9 +240,9 @@ fn describe_uncounted(world: &World, uncounted: &Uncounted) -> String {
         Uncounted::Families(families) => {
             format!("Quota was not counted for {}, which Azure's data lacks: {}", all_of(families), list_usage(world))
         }
-        Uncounted::Addresses => "Subnet addresses were not counted; give --azure-data the output of: \
-                                 az network vnet list-usage --ids \"$VNET_ID\" -o json"
-            .to_owned(),
+        Uncounted::Addresses => {
+            format!("Subnet addresses were not counted; give --azure-data the output of: {}", Call::Subnets.command())
+        }
         Uncounted::Offer => {
             format!("Sizes are the built-in ones, and the region may sell others: {}", list_skus(world))
         }

@@ -4,6 +4,7 @@ use super::commands::{kubectl, kubectl_beside};
 use super::notes::{Notes, Wording};
 use super::tally::describe_tally;
 use crate::engine::causes::devices::{DeviceFault, Lack};
+use crate::engine::pod::device_claims::MOST_USERS;
 use crate::engine::scene::Scene;
 use crate::engine::scheduler::Tally;
 use crate::objects::Kind;
@@ -21,7 +22,7 @@ impl Wording for DeviceFault {
                 format!("The pod needs {} \"{name}\", which {state}{hint}", kind.name())
             }
             Self::Deleting(claim) => format!("The pod needs ResourceClaim \"{claim}\", which is being deleted"),
-            Self::Full(claim) => format!("ResourceClaim \"{claim}\" has 256 users already, which is the most"),
+            Self::Full(claim) => format!("ResourceClaim \"{claim}\" has {MOST_USERS} users already, which is the most"),
             Self::Pinned { claim, node: Some(node) } => {
                 let state = at
                     .node(node)

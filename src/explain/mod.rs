@@ -42,9 +42,10 @@ mod undoing;
 mod zone_down;
 mod zones;
 
-pub use admission::{describe_bar, describe_spent};
+pub use admission::{describe_bar, describe_spent, figures_of};
 pub use capacity::{Capacity, Nodes};
 pub use explainer::{Explainer, SharedFixes};
 pub use families::summary_of;
+pub use queue::describe_never;
 pub use report::PodReport;
 pub use status::Explanation;

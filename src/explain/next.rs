@@ -6,7 +6,7 @@ use super::families::summary_of;
 use super::notes::Notes;
 use crate::engine::Cause;
 use crate::engine::causes::queue::Hold;
-use crate::engine::held::Next;
+use crate::engine::next::Next;
 use crate::engine::scene::Scene;
 
 /// A wait that can only end in failure says so at once.

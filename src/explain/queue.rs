@@ -3,6 +3,7 @@
 use super::advice::{Advice, Rank};
 use super::commands::{kubectl, kubectl_beside};
 use super::notes::{Notes, Wording};
+use crate::cluster::Cluster;
 use crate::engine::Cause;
 use crate::engine::causes::labels::{Conflict, Pinned, Undefined};
 use crate::engine::causes::queue::{Hold, Never, Queued, Wait, kueues_word, most_from, need_of, request_of};
@@ -11,21 +12,20 @@ use crate::messages::kueue::Obstacle;
 use crate::name::Name;
 use crate::objects::{Conditions, Kind, QueueEntry};
 use crate::phrases::{counted, did_you_mean};
-use crate::scheduling::Quantity;
 use crate::text::one_line;
 
-fn the_queue(at: &Scene, entry: &QueueEntry) -> String {
-    match at.world.cluster.queue_of(entry) {
+fn the_queue(cluster: &Cluster, entry: &QueueEntry) -> String {
+    match cluster.queue_of(entry) {
         Some(queue) => format!("ClusterQueue \"{}\"", queue.metadata.name),
         None => format!("queue \"{}\"", entry.spec.queue_name),
     }
 }
 
-fn describe_obstacle(at: &Scene, entry: &QueueEntry, (flavor, obstacle): &(Name, Obstacle)) -> String {
+fn describe_obstacle(cluster: &Cluster, entry: &QueueEntry, (flavor, obstacle): &(Name, Obstacle)) -> String {
     match obstacle {
         Obstacle::TooLarge(resource) | Obstacle::InUse(resource) => {
-            let need = entry.spec.pod_sets.iter().fold(Quantity::ZERO, |sum, set| sum + need_of(set, resource));
-            let most = at.world.cluster.queue_of(entry).and_then(|queue| {
+            let need = need_of(&entry.spec.pod_sets, resource);
+            let most = cluster.queue_of(entry).and_then(|queue| {
                 let mut flavors = queue.spec.resource_groups.iter().flat_map(|group| &group.flavors);
                 most_from(
                     queue,
@@ -44,8 +44,8 @@ fn describe_obstacle(at: &Scene, entry: &QueueEntry, (flavor, obstacle): &(Name,
     }
 }
 
-fn describe_never(never: &Never, at: &Scene, entry: &QueueEntry) -> String {
-    let queue = the_queue(at, entry);
+pub fn describe_never(never: &Never, cluster: &Cluster, entry: &QueueEntry) -> String {
+    let queue = the_queue(cluster, entry);
     match never {
         Never::Missing { kind, name, meant } => {
             let hint = did_you_mean(meant.as_deref());
@@ -55,13 +55,8 @@ fn describe_never(never: &Never, at: &Scene, entry: &QueueEntry) -> String {
             format!("Kueue cannot admit it, because {} \"{name}\" is stopped", kind.name())
         }
         Never::Inactive(name) => {
-            let active = at
-                .world
-                .cluster
-                .optional
-                .cluster_queues
-                .named(name)
-                .and_then(|own| own.status.conditions.named("Active"));
+            let active =
+                cluster.optional.cluster_queues.named(name).and_then(|own| own.status.conditions.named("Active"));
             let why = active.map(|active| {
                 format!(": {}", active.message.trim_start_matches("Can't admit new workloads: ").trim_end_matches('.'))
             });
@@ -75,7 +70,7 @@ fn describe_never(never: &Never, at: &Scene, entry: &QueueEntry) -> String {
         }
         Never::Requests => format!("Kueue can never admit it: {}", kueues_word(entry)),
         Never::NoFlavor(all) => {
-            let parts: Vec<String> = all.iter().take(3).map(|own| describe_obstacle(at, entry, own)).collect();
+            let parts: Vec<String> = all.iter().take(3).map(|own| describe_obstacle(cluster, entry, own)).collect();
             format!("Kueue can never admit it to {queue}: {}", parts.join("; "))
         }
         Never::BehindHopeless { head, .. } => {
@@ -99,7 +94,7 @@ fn describe_never(never: &Never, at: &Scene, entry: &QueueEntry) -> String {
 }
 
 fn describe_wait(wait: &Wait, at: &Scene, entry: &QueueEntry) -> String {
-    let queue = the_queue(at, entry);
+    let queue = the_queue(at.world.cluster, entry);
     match wait {
         Wait::Quota { flavor, resource } => {
             format!("It waits in {queue} until others free {resource} quota in flavor \"{flavor}\"")
@@ -132,7 +127,7 @@ fn describe_wait(wait: &Wait, at: &Scene, entry: &QueueEntry) -> String {
 impl Wording for Queued {
     fn summary(&self, at: &Scene) -> String {
         match (&self.hold, at.demand.entry(at.world.cluster)) {
-            (Hold::Never(never), Some(entry)) => describe_never(never, at, entry),
+            (Hold::Never(never), Some(entry)) => describe_never(never, at.world.cluster, entry),
             (Hold::Wait(wait), Some(entry)) => describe_wait(wait, at, entry),
             (_, None) => "Kueue holds it".to_owned(),
         }

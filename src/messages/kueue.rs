@@ -52,7 +52,7 @@ pub fn obstacles(message: &str) -> BTreeMap<Name, Obstacle> {
 
 /// What stops a Workload whatever the flavor.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Bar {
+pub enum Objection {
     LocalQueueMissing,
     ClusterQueueMissing(Name),
     LocalQueueStopped,
@@ -63,16 +63,18 @@ pub enum Bar {
     Requests,
 }
 
-pub fn bar(message: &str) -> Option<Bar> {
+pub fn objection(message: &str) -> Option<Objection> {
     let name = |pattern: &regex::Regex| Some(Name::from(&pattern.captures(message)?[1]));
-    let said = |pattern: &regex::Regex, bar: Bar| pattern.is_match(message).then_some(bar);
-    (said(pattern!(r"^LocalQueue \S+ doesn't exist"), Bar::LocalQueueMissing))
-        .or_else(|| said(pattern!(r"^LocalQueue \S+ is (inactive|stopped)"), Bar::LocalQueueStopped))
-        .or_else(|| name(pattern!(r"^ClusterQueue (\S+) (?:doesn't exist|not found)")).map(Bar::ClusterQueueMissing))
-        .or_else(|| name(pattern!(r"^ClusterQueue (\S+) is (?:inactive|stopped)")).map(Bar::ClusterQueueInactive))
-        .or_else(|| name(pattern!(r"resource (\S+) unavailable in ClusterQueue")).map(Bar::Uncovered))
-        .or_else(|| said(pattern!("namespace doesn't match ClusterQueue selector"), Bar::Namespace))
-        .or_else(|| said(pattern!("^resources (didn't satisfy LimitRange|validation failed)"), Bar::Requests))
+    let said = |pattern: &regex::Regex, objection: Objection| pattern.is_match(message).then_some(objection);
+    (said(pattern!(r"^LocalQueue \S+ doesn't exist"), Objection::LocalQueueMissing))
+        .or_else(|| said(pattern!(r"^LocalQueue \S+ is (inactive|stopped)"), Objection::LocalQueueStopped))
+        .or_else(|| {
+            name(pattern!(r"^ClusterQueue (\S+) (?:doesn't exist|not found)")).map(Objection::ClusterQueueMissing)
+        })
+        .or_else(|| name(pattern!(r"^ClusterQueue (\S+) is (?:inactive|stopped)")).map(Objection::ClusterQueueInactive))
+        .or_else(|| name(pattern!(r"resource (\S+) unavailable in ClusterQueue")).map(Objection::Uncovered))
+        .or_else(|| said(pattern!("namespace doesn't match ClusterQueue selector"), Objection::Namespace))
+        .or_else(|| said(pattern!("^resources (didn't satisfy LimitRange|validation failed)"), Objection::Requests))
 }
 
 pub fn is_preempting(message: &str) -> bool {

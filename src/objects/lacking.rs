@@ -17,12 +17,6 @@ impl Workload {
         let (wanted, made) = match kind {
             _ if self.is_at_rest() => (0, 0),
             Kind::Deployment => (wanted, status.replicas),
-            // It makes the next pod only once those before are ready.
-            Kind::StatefulSet
-                if spec.pod_management_policy != "Parallel" && status.ready_replicas < status.replicas =>
-            {
-                (0, 0)
-            }
             Kind::StatefulSet => (wanted, status.replicas),
             Kind::DaemonSet => (status.desired_number_scheduled, status.current_number_scheduled),
             Kind::Job => {
@@ -35,10 +29,16 @@ impl Workload {
         wanted.saturating_sub(made) as usize
     }
 
+    /// Such a StatefulSet makes a pod only once those of lower ordinals are ready.
+    pub fn is_ordered_and_unready(&self, kind: Kind) -> bool {
+        let is_ordered = kind == Kind::StatefulSet && self.spec.pod_management_policy != "Parallel";
+        is_ordered && self.status.ready_replicas < self.status.replicas
+    }
+
     /// None for a manifest, which no controller has counted.
     pub fn lacking(&self, kind: Kind) -> usize {
         let is_counted = self.status.observed_generation > 0 || self.status.start_time.is_some();
-        if is_counted { self.short_of_its_count(kind) } else { 0 }
+        if is_counted && !self.is_ordered_and_unready(kind) { self.short_of_its_count(kind) } else { 0 }
     }
 
     /// Given that a try was refused: those that it lacks, and the extra ones that its rollout waits for.

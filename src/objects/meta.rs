@@ -38,6 +38,8 @@ slim! {
         pub helm_release: Option<Name>,
         #[serde(rename = "argocd.argoproj.io/tracking-id")]
         pub argo_tracking_id: Option<Name>,
+        #[serde(rename = "kueue.x-k8s.io/job-min-parallelism")]
+        pub min_parallelism: Option<Name>,
     }
 
     pub struct Owner {

@@ -7,7 +7,7 @@ use super::meta::{Condition, Conditions, Meta};
 use super::pod_spec::PodSpec;
 use super::storage::VolumeClaim;
 use crate::name::Name;
-use crate::scheduling::{LabelSelector, Labels};
+use crate::scheduling::{LabelSelector, Labels, keys};
 use crate::slim::slim;
 
 slim! {
@@ -43,11 +43,16 @@ slim! {
         pub parallelism: Option<u32>,
         pub completions: Option<u32>,
         pub pod_management_policy: Name,
+        pub ordinals: Ordinals,
         pub strategy: Strategy,
         pub selector: Option<Box<LabelSelector>>,
         pub template: PodTemplate,
         pub job_template: Option<Box<JobTemplate>>,
         pub volume_claim_templates: Vec<VolumeClaim>,
+    }
+
+    pub struct Ordinals {
+        pub start: u32,
     }
 
     pub struct Strategy {
@@ -80,6 +85,11 @@ fn count<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<u32, D::Er
 }
 
 impl Workload {
+    /// The queue in which a Job's manifest will wait once it is applied.
+    pub fn queue_ahead(&self) -> Option<&Name> {
+        self.metadata.label(keys::QUEUE).filter(|_| self.spec.suspend && self.metadata.uid.is_empty())
+    }
+
     /// A finished or suspended Job makes no more pods.
     pub fn is_over(&self) -> bool {
         self.spec.suspend

@@ -91,6 +91,9 @@ pub async fn answer(question: Question, input: &Input, is_for_a_person: bool) ->
         left_out += input.read_cluster(client, Need::AllPodsAndNodes, &mut proposal.loader).await?.problems.len();
     }
     let baseline = read_paths(&question.baseline, &mut proposal, false)?;
+    if baseline.problems.is_empty() {
+        proposal.trust_saved_lists();
+    }
     let mut before = question.new_only.then(|| proposal.clone());
     let of_baseline = proposal.end_baseline();
 

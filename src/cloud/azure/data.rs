@@ -30,7 +30,7 @@ impl Call {
             Self::AgentPools => r#"az aks nodepool list -g "$RESOURCE_GROUP" --cluster-name "$CLUSTER" -o json"#,
             Self::Usages => r#"az vm list-usage -l "$REGION" -o json"#,
             Self::Skus => r#"az vm list-skus -l "$REGION" --resource-type virtualMachines --all -o json"#,
-            Self::Subnets => r#"az network vnet list-usage --ids "$VNET_ID" -o json"#,
+            Self::Subnets => r#"az rest --url "$VNET_ID/usages?api-version=2024-05-01" -o json"#,
         }
     }
 }

@@ -2,13 +2,16 @@
 
 use crate::cluster::Cluster;
 use crate::name::Name;
-use crate::objects::{PodAffinityTerm, PodSpec, ResourceNeeds, ResourceQuota};
+use crate::objects::{Kind, PodAffinityTerm, PodSpec, ResourceNeeds, ResourceQuota};
 use crate::scheduling::{CPU, Expression, MEMORY, PODS, Quantity, ResourceList, STORAGE};
 
-/// Those whose scopes take in such a pod.
+/// Whether the quota's scopes take in such a pod.
+fn covers(quota: &ResourceQuota, spec: &PodSpec) -> bool {
+    quota.scope_rules().all(|rule| is_in_scope(spec, &rule))
+}
+
 pub fn quotas_over<'a>(cluster: &'a Cluster, namespace: &Name, spec: &PodSpec) -> Vec<&'a ResourceQuota> {
-    let all = cluster.optional.quotas.in_namespace(namespace);
-    all.filter(|quota| quota.scope_rules().all(|rule| is_in_scope(spec, &rule))).collect()
+    cluster.optional.quotas.in_namespace(namespace).filter(|quota| covers(quota, spec)).collect()
 }
 
 fn is_in_scope(spec: &PodSpec, rule: &Expression) -> bool {
@@ -52,6 +55,68 @@ pub fn charge(quota: &ResourceQuota, spec: &PodSpec) -> ResourceList {
         (amount > Quantity::ZERO).then(|| (entry.clone(), amount))
     };
     quota.spec.hard.keys().filter_map(of_entry).collect()
+}
+
+pub fn add_up(sums: &mut ResourceList, charge: ResourceList, times: usize) {
+    for (entry, amount) in charge {
+        let sum = sums.entry(entry).or_default();
+        *sum = *sum + amount * times;
+    }
+}
+
+/// Of so many pods of each spec. Those outside the quota's scopes cost nothing.
+pub fn total_charge<'a>(quota: &ResourceQuota, pods: impl IntoIterator<Item = (&'a PodSpec, usize)>) -> ResourceList {
+    let mut sums = ResourceList::new();
+    for (spec, count) in pods.into_iter().filter(|(spec, _)| covers(quota, spec)) {
+        add_up(&mut sums, charge(quota, spec), count);
+    }
+    sums
+}
+
+/// The charge of each pod that was admitted and has no node. One from a manifest has yet to be admitted.
+pub fn pending_charges(cluster: &Cluster, quota: &ResourceQuota) -> Vec<ResourceList> {
+    let pods = cluster.pending_in(&quota.metadata.namespace).map(|pending| &pending.pod);
+    let admitted = pods.filter(|pod| pod.metadata.creation_timestamp.is_some() && covers(quota, &pod.spec));
+    admitted.map(|pod| charge(quota, &pod.spec)).collect()
+}
+
+/// What the quota would count if every running pod were like its workload's template.
+pub fn use_by_templates(cluster: &Cluster, quota: &ResourceQuota) -> ResourceList {
+    let namespace = &quota.metadata.namespace;
+    // A CronJob's pods are its Jobs'.
+    let owners = cluster.workloads_in(namespace).filter(|(id, _)| id.kind != Kind::CronJob.name());
+    let running: Vec<(PodSpec, usize)> = owners
+        .map(|(_, own)| {
+            let pods = cluster.placed.replicas_of(namespace, &own.spec).map(|(_, nodes)| nodes.len()).sum();
+            (cluster.as_admitted(namespace, (*own.spec.pod_template().spec).clone()), pods)
+        })
+        .collect();
+
+    let mut used = total_charge(quota, running.iter().map(|(spec, pods)| (spec, *pods)));
+    pending_charges(cluster, quota).into_iter().for_each(|charge| add_up(&mut used, charge, 1));
+    used
+}
+
+/// The Pending pods that take some of what a refused pod needs.
+pub struct PendingShare {
+    pub pods: usize,
+    pub held: ResourceList,
+    /// Whether the refused pod would have room without them.
+    pub is_enough: bool,
+}
+
+impl PendingShare {
+    pub fn of(cluster: &Cluster, quota: &ResourceQuota, needs: &ResourceList) -> Self {
+        let mut charges = pending_charges(cluster, quota);
+        charges.iter_mut().for_each(|charge| charge.retain(|entry, _| needs.contains_key(entry)));
+        charges.retain(|charge| !charge.is_empty());
+
+        let (pods, mut held) = (charges.len(), needs.keys().map(|entry| (entry.clone(), Quantity::ZERO)).collect());
+        charges.into_iter().for_each(|charge| add_up(&mut held, charge, 1));
+        let is_enough =
+            needs.iter().all(|(entry, need)| quota.left(entry).is_some_and(|left| left + held[entry] >= *need));
+        Self { pods, held, is_enough }
+    }
 }
 
 /// The part of a charge for which the quota has no room.

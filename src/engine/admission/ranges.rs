@@ -74,3 +74,8 @@ pub fn breach(cluster: &Cluster, namespace: &Name, spec: &PodSpec) -> Option<Bre
     // A request over its limit fails validation, which comes before the ranges are checked.
     found.into_iter().min_by_key(|breach| breach.bound != Bound::DefaultLimit)
 }
+
+/// Whether a container may have such a limit.
+pub fn allows_limit(cluster: &Cluster, namespace: &Name, resource: &Name, limit: Quantity) -> bool {
+    cluster.ranges(namespace, "Container").filter_map(|(_, item)| item.max.get(resource)).all(|max| *max >= limit)
+}

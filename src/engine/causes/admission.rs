@@ -1,6 +1,5 @@
 //! The API server refuses to make a workload's pods.
 
-use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
 use crate::api::{Confidence, Reason};
@@ -13,8 +12,6 @@ use crate::name::Name;
 use crate::objects::{Kind, PodSpec};
 use crate::scheduling::{Quantity, ResourceList};
 
-/// A controller tries again within 17 minutes, and its event may wait 5 more.
-const STILL_REFUSED: SignedDuration = SignedDuration::from_mins(25);
 /// Laxest first.
 const SECURITY_LEVELS: [&str; 3] = ["privileged", "baseline", "restricted"];
 
@@ -173,7 +170,7 @@ impl Barred {
         let mut confidence = if should_have_said { Confidence::Suspected } else { Confidence::Derived };
         if let Some(Complaint { refusal, last_seen, .. }) = complaint {
             let explained = bars.iter().position(|bar| bar.explains(refusal)).map(|place| bars.remove(place));
-            let is_old = last_seen.is_some_and(|last| world.clock.elapsed(last, STILL_REFUSED));
+            let is_old = last_seen.is_some_and(|last| world.clock.elapsed(last, Complaint::REPEATED_WITHIN));
             match explained.or_else(|| Bar::still_told(cluster, namespace, refusal)) {
                 // The objects are fresher than a condition or an old event.
                 Some(told @ Bar::Told(_)) if !bars.is_empty() && (is_old || last_seen.is_none()) => bars.push(told),
@@ -205,7 +202,12 @@ fn sees_all_in(cluster: &Cluster, kind: Kind, namespace: &Name) -> bool {
 
 fn is_surely_missing(cluster: &Cluster, kind: Kind, namespace: &Name, name: &Name) -> bool {
     // Every cluster has its system classes, and every namespace that has been made has its default account.
-    let is_given = name.is_empty() || *name == "default" && kind == Kind::ServiceAccount || name.starts_with("system-");
+    let is_given = matches!(
+        (kind, name.as_str()),
+        (_, "")
+            | (Kind::ServiceAccount, "default")
+            | (Kind::PriorityClass, "system-cluster-critical" | "system-node-critical")
+    );
     let would_be_seen = cluster.sees_all(kind) && (!kind.is_namespaced() || has_any_in(cluster, kind, namespace));
     let key = kind.key_from(namespace, name);
     !is_given && !cluster.optional.has(kind, &key) && (would_be_seen || cluster.deleted.contains(&(kind, key)))

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::api::{Confidence, Reason};
 use crate::cluster::Cluster;
 use crate::engine::world::World;
-use crate::messages::kueue::{self, Bar, Obstacle};
+use crate::messages::kueue::{self, Objection, Obstacle};
 use crate::name::Name;
 use crate::objects::{
     CheckState, ClusterQueue, FlavorQuota, FlavorQuotas, Key, Kind, PodSet, ProvisioningRequest, QueueEntry,
@@ -132,21 +132,23 @@ fn local_key(entry: &QueueEntry) -> Key {
 
 fn by_word(cluster: &Cluster, entry: &QueueEntry) -> Option<Never> {
     let word = kueues_word(entry);
-    let Some(bar) = kueue::bar(word) else {
+    let Some(objection) = kueue::objection(word) else {
         let obstacles: Vec<(Name, Obstacle)> = kueue::obstacles(word).into_iter().collect();
         let is_hopeless = !obstacles.is_empty() && obstacles.iter().all(|(_, obstacle)| !obstacle.may_pass());
         return is_hopeless.then_some(Never::NoFlavor(obstacles));
     };
-    match bar {
-        Bar::LocalQueueMissing => missing(cluster, Kind::LocalQueue, local_key(entry)),
-        Bar::ClusterQueueMissing(name) => missing(cluster, Kind::ClusterQueue, Key { name, ..Key::default() }),
-        Bar::LocalQueueStopped => Some(Never::Stopped { kind: Kind::LocalQueue, name: entry.spec.queue_name.clone() }),
-        Bar::ClusterQueueInactive(name) => {
+    match objection {
+        Objection::LocalQueueMissing => missing(cluster, Kind::LocalQueue, local_key(entry)),
+        Objection::ClusterQueueMissing(name) => missing(cluster, Kind::ClusterQueue, Key { name, ..Key::default() }),
+        Objection::LocalQueueStopped => {
+            Some(Never::Stopped { kind: Kind::LocalQueue, name: entry.spec.queue_name.clone() })
+        }
+        Objection::ClusterQueueInactive(name) => {
             cluster.optional.cluster_queues.named(&name).map_or(Some(Never::Inactive(name)), out_of_use)
         }
-        Bar::Uncovered(resource) => Some(Never::Uncovered(resource)),
-        Bar::Namespace => Some(Never::Namespace),
-        Bar::Requests => Some(Never::Requests),
+        Objection::Uncovered(resource) => Some(Never::Uncovered(resource)),
+        Objection::Namespace => Some(Never::Namespace),
+        Objection::Requests => Some(Never::Requests),
     }
 }
 
@@ -159,7 +161,7 @@ fn out_of_use(queue: &ClusterQueue) -> Option<Never> {
 }
 
 /// Kueue tries only the head of a strict queue, and gives only the first group of resources that fails.
-fn by_objects(cluster: &Cluster, entry: &QueueEntry) -> Option<Never> {
+pub fn by_objects(cluster: &Cluster, entry: &QueueEntry) -> Option<Never> {
     let surely_missing = |kind, key| missing(cluster, kind, key).filter(|_| cluster.sees_all(kind));
     let Some(local) = cluster.optional.local_queues.get(&entry.metadata.namespace, &entry.spec.queue_name) else {
         return surely_missing(Kind::LocalQueue, local_key(entry)).filter(|_| kueues_word(entry).is_empty());
@@ -171,22 +173,26 @@ fn by_objects(cluster: &Cluster, entry: &QueueEntry) -> Option<Never> {
         let key = Key { name: local.spec.cluster_queue.clone(), ..Key::default() };
         return surely_missing(Kind::ClusterQueue, key).filter(|_| kueues_word(entry).is_empty());
     };
-    let too_large = |set: &PodSet, group: &ResourceGroup| {
+    let too_large = |sets: &[PodSet], group: &ResourceGroup| {
         let in_flavor = |flavor: &FlavorQuotas| {
             let is_short =
-                |quota: &&FlavorQuota| most_from(queue, quota).is_some_and(|most| need_of(set, &quota.name) > most);
+                |quota: &&FlavorQuota| most_from(queue, quota).is_some_and(|most| need_of(sets, &quota.name) > most);
             Some((flavor.name.clone(), Obstacle::TooLarge(flavor.resources.iter().find(is_short)?.name.clone())))
         };
         group.flavors.iter().map(in_flavor).collect::<Option<Vec<_>>>().filter(|all| !all.is_empty())
     };
-    let mut pairs =
-        entry.spec.pod_sets.iter().flat_map(|set| queue.spec.resource_groups.iter().map(move |group| (set, group)));
-    out_of_use(queue).or_else(|| pairs.find_map(|(set, group)| too_large(set, group)).map(Never::NoFlavor))
+    let in_group = |group: &ResourceGroup| {
+        // Given a choice, each set of pods may take another flavor.
+        let together = if group.flavors.len() == 1 { usize::MAX } else { 1 };
+        entry.spec.pod_sets.chunks(together).find_map(|sets| too_large(sets, group))
+    };
+    out_of_use(queue).or_else(|| queue.spec.resource_groups.iter().find_map(in_group).map(Never::NoFlavor))
 }
 
 /// Of the fewest pods with which it would start.
-pub fn need_of(set: &PodSet, resource: &str) -> Quantity {
-    set.template.spec.requests().get(resource) * set.min_count.unwrap_or(set.count)
+pub fn need_of(sets: &[PodSet], resource: &str) -> Quantity {
+    let of_set = |set: &PodSet| set.template.spec.requests().get(resource) * set.min_count.unwrap_or(set.count);
+    sets.iter().map(of_set).fold(Quantity::ZERO, |sum, need| sum + need)
 }
 
 /// `None` where it may borrow whatever its cohort has.

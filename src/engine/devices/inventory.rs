@@ -12,7 +12,7 @@ use crate::objects::{Device, DeviceSelector, Node};
 use crate::scheduling::NodeSelector;
 
 /// Each keeps a byte for every device, and a tenant can write any number.
-const MOST_SELECTORS: usize = 300;
+const MOST_KEPT_SELECTORS: usize = 300;
 
 pub struct Published<'c> {
     pub driver: &'c Name,
@@ -74,7 +74,7 @@ impl<'c> Inventory<'c> {
         let (mut known, mut worst) = (self.selectors.borrow_mut(), (Verdict::Takes, None));
         for source in selectors.iter().map(|selector| selector.cel.expression.as_str()) {
             if !known.contains_key(source) {
-                if known.len() >= MOST_SELECTORS {
+                if known.len() >= MOST_KEPT_SELECTORS {
                     known.clear();
                 }
                 known.insert(source.to_owned(), (Selector::new(source), vec![None; self.all.len()]));

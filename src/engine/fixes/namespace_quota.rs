@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use super::crowd::{Crowd, Like};
 use super::owner::Owner;
 use crate::cluster::Cluster;
-use crate::engine::admission::quota::{charge, quotas_over, resource_of};
+use crate::engine::admission::quota::{add_up, charge, quotas_over, resource_of, use_by_templates};
 use crate::engine::causes::admission::{Bar, Barred};
 use crate::engine::packing::{Batch, Outlook};
 use crate::engine::world::World;
+use crate::name::Name;
 use crate::objects::{Kind, ResourceQuota};
 use crate::scheduling::{Quantity, ResourceList};
 
@@ -26,22 +27,13 @@ pub struct QuotaRaise<'c> {
 
 impl<'c> QuotaRaise<'c> {
     pub fn for_crowd(world: &World<'c>, crowd: &Crowd) -> Option<Self> {
-        let mut more = BTreeMap::new();
-        for like in &crowd.likes {
-            for (quota, needs) in needs_of(world, like) {
-                let (_, sums): &mut (_, ResourceList) =
-                    more.entry(&quota.metadata.name).or_insert((quota, ResourceList::new()));
-                for (entry, amount) in needs {
-                    let sum = sums.entry(entry.clone()).or_insert(quota.used(&entry));
-                    *sum = *sum + amount;
-                }
-            }
+        let mut more: BTreeMap<_, (&ResourceQuota, ResourceList)> = BTreeMap::new();
+        for (quota, needs) in crowd.likes.iter().flat_map(|like| needs_of(world, like)) {
+            add_up(&mut more.entry(&quota.metadata.name).or_insert((quota, ResourceList::new())).1, needs, 1);
         }
-        let mut quotas: Vec<(&ResourceQuota, ResourceList)> = more.into_values().collect();
-        quotas.iter_mut().for_each(|(quota, figures)| {
-            figures.retain(|entry, to| quota.spec.hard.get(entry).is_some_and(|hard| hard < to))
-        });
-        quotas.retain(|(_, figures)| !figures.is_empty());
+        let figures =
+            |(quota, more): (&'c ResourceQuota, ResourceList)| (quota, figures_for(world.cluster, quota, more, crowd));
+        let quotas: Vec<_> = more.into_values().map(figures).filter(|(_, figures)| !figures.is_empty()).collect();
 
         let has_pools = !world.node_pools.is_empty() || !world.agent_pools.is_empty();
         let needing_nodes =
@@ -57,6 +49,24 @@ impl<'c> QuotaRaise<'c> {
         };
         Some(Self { quotas, pods, outlooks, owner })
     }
+}
+
+/// The entries that have no room for `more`, each with the figure that would.
+fn figures_for(cluster: &Cluster, quota: &ResourceQuota, more: ResourceList, crowd: &Crowd) -> ResourceList {
+    let grown = |entry: &Name| {
+        let each = |like: &Like| growth(cluster, like, entry, *charge(quota, &like.shape.spec).get(entry)?);
+        crowd.likes.iter().filter_map(each).fold(quota.used(entry), |sum, growth| sum + growth)
+    };
+    // Only the quota's own count shows that old pods have lower limits beside the same requests.
+    let is_rolling = |like: &Like| cluster.absent.of(&like.shape.workload).is_some_and(|absence| absence.is_surge);
+    let rolled_out =
+        if crowd.likes.iter().any(is_rolling) { use_by_templates(cluster, quota) } else { ResourceList::new() };
+
+    let figure = |(entry, more): (Name, Quantity)| {
+        let to = grown(&entry).max(rolled_out.get(&entry).copied().unwrap_or_default()) + more;
+        (*quota.spec.hard.get(&entry)? < to).then_some((entry, to))
+    };
+    more.into_iter().filter_map(figure).collect()
 }
 
 /// What one workload's missing pods would add to each quota.
@@ -77,22 +87,19 @@ fn needs_of<'c>(world: &World<'c>, like: &Like) -> Vec<(&'c ResourceQuota, Resou
     }
     for (entry, amount) in charges.iter_mut().flat_map(|(_, own)| own) {
         let times = if entry.ends_with("jobs.batch") || entry.ends_with("replicasets.apps") { 1 } else { like.count };
-        *amount = *amount * times + growth(cluster, like, entry, *amount);
+        *amount = *amount * times;
     }
     charges
 }
 
 /// What a rollout adds as it replaces smaller pods. Their limits are not kept, and are taken to be in proportion.
-fn growth(cluster: &Cluster, like: &Like, entry: &str, of_new: Quantity) -> Quantity {
+fn growth(cluster: &Cluster, like: &Like, entry: &str, of_new: Quantity) -> Option<Quantity> {
     let (id, requests) = (&like.shape.workload, like.shape.spec.requests());
-    let Some((workload, (resource, _))) = cluster.workload(id).zip(resource_of(entry)) else { return Quantity::ZERO };
+    let (workload, (resource, _)) = cluster.workload(id).zip(resource_of(entry))?;
     let new = requests.get(resource);
     let running = cluster.placed.replicas_of(&id.namespace, &workload.spec).filter(|(pod, _)| !pod.terminating);
     let gaps = running.map(|(pod, nodes)| (new - pod.requests.get(resource)).max(Quantity::ZERO) * nodes.len());
     let in_requests = gaps.fold(Quantity::ZERO, |sum, gap| sum + gap);
-    if of_new == new || in_requests == Quantity::ZERO {
-        in_requests
-    } else {
-        of_new * (in_requests.times_holding(new) + 1)
-    }
+    let is_of_requests = of_new == new || in_requests == Quantity::ZERO;
+    Some(if is_of_requests { in_requests } else { of_new * (in_requests.times_holding(new) + 1) })
 }

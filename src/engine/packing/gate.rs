@@ -5,11 +5,10 @@ use std::collections::BTreeMap;
 use super::replicas::Batch;
 use crate::api::Reason;
 use crate::cluster::Cluster;
-use crate::engine::admission::quota::{charge, quotas_over};
+use crate::engine::admission::quota::{add_up, charge, quotas_over};
 use crate::engine::causes::admission::Bar;
-use crate::name::Name;
 use crate::objects::Key;
-use crate::scheduling::{Quantity, ResourceList};
+use crate::scheduling::ResourceList;
 
 #[derive(Clone)]
 pub enum Closed {
@@ -36,8 +35,8 @@ pub struct Admitted {
     pub closed: Option<Closed>,
 }
 
-/// By quota, and then by its entry.
-type Charges = BTreeMap<Key, BTreeMap<Name, Quantity>>;
+/// By quota.
+type Charges = BTreeMap<Key, ResourceList>;
 
 /// The workloads share their namespace's quotas in the order given.
 pub fn admit<'a>(cluster: &Cluster, workloads: impl IntoIterator<Item = &'a [Batch]>) -> Vec<Admitted> {
@@ -61,11 +60,8 @@ pub fn admit<'a>(cluster: &Cluster, workloads: impl IntoIterator<Item = &'a [Bat
             }
         }
         for (charges, count) in [(&mut granted, allowed), (&mut asked, batch.unmade)] {
-            for (quota, (entry, amount)) in
-                quotas.iter().flat_map(|quota| charge(quota, spec).into_iter().map(move |own| (quota, own)))
-            {
-                let sum = charges.entry(quota.metadata.key()).or_default().entry(entry).or_default();
-                *sum = *sum + amount * count;
+            for quota in &quotas {
+                add_up(charges.entry(quota.metadata.key()).or_default(), charge(quota, spec), count);
             }
         }
         *closed = closed.take().or(stop);

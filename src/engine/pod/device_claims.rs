@@ -8,7 +8,7 @@ use crate::objects::{DeviceClaim, Kind, Pod, PodDeviceClaim, WantedDevices};
 use crate::scheduling::NodeSelector;
 
 /// As the API server allows.
-const MOST_USERS: usize = 256;
+pub const MOST_USERS: usize = 256;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum ClaimUse {

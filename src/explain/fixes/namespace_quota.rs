@@ -11,7 +11,7 @@ use crate::api::{Fix, PodsPlaced};
 use crate::engine::World;
 use crate::engine::fixes::namespace_quota::QuotaRaise;
 use crate::engine::packing::{NewNode, Wall};
-use crate::explain::admission::of_entry;
+use crate::explain::admission::figures_of;
 use crate::explain::advice::{Offer, Rank};
 use crate::explain::capacity::describe_wall;
 use crate::explain::commands::{LONGEST_COMMAND, kubectl_patch};
@@ -22,8 +22,7 @@ use crate::scheduling::ResourceList;
 
 pub(super) fn offer(world: &World, QuotaRaise { quotas, pods, outlooks, owner }: &QuotaRaise) -> Offer {
     let in_words = |(quota, figures): &(&ResourceQuota, ResourceList)| {
-        let figures = figures.iter().map(|(entry, to)| format!("{} {entry}", of_entry(*to, entry)));
-        format!("ResourceQuota \"{}\" to {}", quota.metadata.name, all_of(figures))
+        format!("ResourceQuota \"{}\" to {}", quota.metadata.name, figures_of(figures))
     };
     let mut summary = format!("Raise {}, for {}", all_of(quotas.iter().map(in_words)), counted(*pods, "missing pod"));
     let placed: usize = outlooks.iter().map(|own| own.reach.placed()).sum();
