@@ -17,8 +17,8 @@ use crate::latency::{Probe, percentile};
 
 const PROBES: usize = 200;
 const ROOM_FOR_PROBES: &str = "--max-diagnoses=1000000";
-/// Long enough to take in one round of housekeeping and the renewal of every watch.
-const CPU_SECONDS: u64 = 60;
+/// One whole cycle of Karpenter's events, and of the renewal of every watch.
+const CPU_SECONDS: u64 = 300;
 /// How long the scheduler then works on the stuck pods.
 const SCHEDULER_SECONDS: u64 = 30;
 

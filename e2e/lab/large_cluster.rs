@@ -150,7 +150,7 @@ pub fn share_of(node: usize) -> Vec<Value> {
     objects
 }
 
-fn in_parallel(count: usize, work: impl Fn(usize) + Sync) {
+pub fn in_parallel(count: usize, work: impl Fn(usize) + Sync) {
     const THREADS: usize = 8;
     let work = &work;
     scope(|threads| {

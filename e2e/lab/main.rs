@@ -13,6 +13,7 @@ mod latency;
 mod prices;
 mod scaling;
 mod soak;
+mod storm;
 
 use std::path::PathBuf;
 
@@ -43,6 +44,11 @@ enum Command {
         nodes: usize,
         #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u16).range(4..))]
         minutes: u16,
+    },
+    /// Check that memory is given back once many stuck pods have come and gone
+    Storm {
+        #[arg(long, default_value_t = 10_000)]
+        pods: usize,
     },
     /// Run the controller inside a buildah container, with the credentials that a pod has
     Image { container: String },
@@ -75,6 +81,7 @@ fn main() {
             bench::Bench::fill(nodes).run(kube_state_metrics.as_deref())
         }
         Command::Soak { nodes, minutes } => soak::run(nodes, minutes.into()),
+        Command::Storm { pods } => storm::run(pods),
         Command::Image { container } => image::run(&container),
         Command::Engine => engine_bench::run(),
         Command::Scaling { shapes, keep_in } => scaling::run(&shapes, keep_in.as_deref()),

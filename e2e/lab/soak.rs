@@ -55,6 +55,11 @@ pub fn run(nodes: usize, minutes: usize) {
         equal(stuck == diagnosed, true)
     });
     println!("Every stuck pod has its diagnosis, and no other is left.");
+    let (middle, last) = (samples[minutes / 2 - 1][0], samples[minutes - 1][0]);
+    println!(
+        "Over the second half, memory changed by {:+.3} MiB a minute.",
+        (last - middle) / (minutes - minutes / 2) as f64
+    );
     for (column, name) in ["Memory", "The count of series"].into_iter().enumerate() {
         let mut peaks =
             samples.rchunks(minutes / 4).map(|quarter| quarter.iter().map(|row| row[column]).fold(0.0, f64::max));

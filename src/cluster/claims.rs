@@ -53,7 +53,7 @@ impl Claims {
                     continue;
                 }
                 let usage = sums.usage.entry(claim.pool().into()).or_default();
-                usage.add(&(&claim.status.capacity).into());
+                usage.add(&(&*claim.status.capacity).into());
                 usage.set("nodes", usage.get("nodes") + Quantity::whole(1));
                 let pods = claim.status.capacity.get(PODS);
                 sums.pods_per_node.extend(pods.map(|pods| (claim.spec.node_class_ref.name.clone(), *pods)));

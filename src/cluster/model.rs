@@ -22,7 +22,7 @@ use crate::cloud::{Clouds, KeptCatalog};
 use crate::messages::autoscaler;
 use crate::name::{Message, Name};
 use crate::objects::{
-    Conditions, CsiNode, Key, Kind, Meta, NodeClaim, NodeClass, NodeOverlay, NodePool, PersistentVolume, Revision,
+    Conditions, CsiNodeSpec, Key, Kind, Meta, NodeClaim, NodeClass, NodeOverlay, NodePool, PersistentVolume, Revision,
     ScalerSpec, StorageClass, VolumeClaim, Workload,
 };
 use crate::scheduling::{Labels, keys};
@@ -73,7 +73,7 @@ pub struct Cluster {
     pub volume_claims: HashMap<Key, Box<VolumeClaim>>,
     pub volumes: HashMap<Name, Box<PersistentVolume>>,
     pub storage_classes: BTreeMap<Name, StorageClass>,
-    pub csi_nodes: HashMap<Name, Box<CsiNode>>,
+    pub csi_nodes: HashMap<Name, CsiNodeSpec>,
     pub attachments: Attachments,
     pub claim_events: ClaimEvents,
     pub node_pools: BTreeMap<Name, NodePool>,

@@ -44,7 +44,7 @@ impl KnownNode {
         Self {
             is_karpenters: node.node_pool().is_some(),
             hostname,
-            allocatable: (&node.status.allocatable).into(),
+            allocatable: (&*node.status.allocatable).into(),
             zone: node.zone().into(),
             pool,
             node,

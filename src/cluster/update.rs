@@ -59,9 +59,10 @@ impl Cluster {
             Object::PersistentVolume(volume) => {
                 change_if(self.volumes.insert(name, volume.clone()).is_none_or(|old| old != volume), Change::Load)
             }
-            Object::CsiNode(node) => {
-                change_if(self.csi_nodes.insert(name, node.clone()).is_none_or(|old| old != node), Change::Load)
-            }
+            Object::CsiNode(node) => change_if(
+                self.csi_nodes.insert(name, node.spec.clone()).is_none_or(|old| old != node.spec),
+                Change::Load,
+            ),
             Object::Scaler(scaler) => {
                 self.scalers.insert(key, scaler.spec);
                 Change::Nothing

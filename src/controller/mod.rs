@@ -8,6 +8,7 @@ mod digest;
 mod election;
 mod entry;
 mod forecast;
+pub mod heap;
 mod history;
 mod http;
 mod incidents;

@@ -15,7 +15,7 @@ use crate::name::Name;
 const REST: u32 = 4;
 const LONGEST_SHARED_REST: Duration = Duration::from_secs(30);
 /// How many times its cost a pass waits after a change to free room and counts, which rarely alters one.
-const REST_AFTER_LOAD: u32 = 100;
+const REST_AFTER_LOAD: u32 = 200;
 const LEAST_REST_AFTER_LOAD: Duration = Duration::from_secs(3);
 
 /// The pods that a change most likely touches.

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::digest::digest;
-use crate::api::{DiagnosisStatus, ProvisioningDiagnosis};
+use crate::api::{Condition, DiagnosisStatus, ProvisioningDiagnosis};
 use crate::name::Name;
 use crate::objects::Key;
 use crate::sources::raw::Raw;
@@ -17,8 +17,8 @@ pub struct Stored {
     pub since: Option<Timestamp>,
     pub headline: u64,
     pub content: u64,
-    /// Each condition's type and status, hashed, with the time that it took that status.
-    transitions: Box<[(u64, Timestamp)]>,
+    /// Each condition's state, with the Unix time at which it took that.
+    transitions: Box<[(u32, u32)]>,
 }
 
 impl Stored {
@@ -36,7 +36,7 @@ impl Stored {
             headline: status.map_or(0, headline),
             transitions: conditions
                 .filter_map(|condition| {
-                    Some((digest((&condition.type_, &condition.status)), condition.last_transition_time.as_ref()?.0))
+                    Some((state_of(condition), condition.last_transition_time.as_ref()?.0.as_second().try_into().ok()?))
                 })
                 .collect(),
             content: resource.as_ref().map_or(0, content),
@@ -49,11 +49,15 @@ impl Stored {
         resource.metadata.resource_version = Some(self.resource_version.to_string());
         let is_same_pod = self.pod_uid == resource.subject_uid();
         for condition in resource.status.iter_mut().filter(|_| is_same_pod).flat_map(|status| &mut status.conditions) {
-            let state = digest((&condition.type_, &condition.status));
-            let kept = self.transitions.iter().find(|(known, _)| *known == state).map(|(_, time)| *time);
+            let kept = self.transitions.iter().find(|(known, _)| *known == state_of(condition));
+            let kept = kept.and_then(|(_, second)| Timestamp::from_second((*second).into()).ok());
             condition.last_transition_time = Some(Time(kept.unwrap_or(now)));
         }
     }
+}
+
+fn state_of(condition: &Condition) -> u32 {
+    digest((&condition.type_, &condition.status)) as u32
 }
 
 /// What is written at once when it changes.

@@ -24,7 +24,8 @@ enum Alarm {
 
 #[derive(Default)]
 pub struct Worklist {
-    pub entries: HashMap<Key, Entry>,
+    /// Boxed, because a map keeps about half of its slots empty.
+    pub entries: HashMap<Key, Box<Entry>>,
     pub to_evaluate: Lanes,
     pub writes: FairQueue,
     pub refreshes: FairQueue,

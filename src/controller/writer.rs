@@ -32,7 +32,6 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 pub struct Writer {
     client: Client,
     namespace: String,
-    recorder: Recorder,
     refusals: Arc<Mutex<Refusals>>,
     shared: Arc<Shared>,
     inputs: mpsc::Sender<Input>,
@@ -52,7 +51,6 @@ async fn remove<K: Clone + DeserializeOwned + Debug>(api: &Api<K>, name: &str, u
 impl Writer {
     pub fn new(client: Client, namespace: &str, shared: Arc<Shared>, inputs: mpsc::Sender<Input>) -> Self {
         Self {
-            recorder: Recorder::new(client.clone(), "provdiag".into()),
             client,
             namespace: namespace.to_owned(),
             refusals: Arc::default(),
@@ -193,8 +191,9 @@ impl Writer {
         let [namespace, workload] =
             [&regarding.namespace, &regarding.name].map(|name| name.as_deref().unwrap_or_default());
         let Ok(write) = self.admit("event", namespace, workload) else { return };
-        let writer = self.clone();
-        self.runtime.spawn(async move { writer.attempt(write, writer.recorder.publish(&event, &regarding)).await });
+        // One that lasted would keep every Event for minutes, to count repeats that we never send.
+        let (writer, recorder) = (self.clone(), Recorder::new(self.client.clone(), "provdiag".into()));
+        self.runtime.spawn(async move { writer.attempt(write, recorder.publish(&event, &regarding)).await });
     }
 
     /// Returns whether the memory was saved.

@@ -1,5 +1,6 @@
 //! Karpenter's kinds, and the Azure provider's node class.
 
+use internment::ArcIntern;
 use jiff::Timestamp;
 
 use super::limits::Limits;
@@ -63,7 +64,7 @@ slim! {
         #[serde(rename = "providerID")]
         pub provider_id: Name,
         pub node_name: Name,
-        pub capacity: ResourceList,
+        pub capacity: ArcIntern<ResourceList>,
         pub allocatable: ResourceList,
     }
 

@@ -16,7 +16,7 @@ slim! {
         pub uid: Name,
         #[serde(deserialize_with = "packed")]
         pub labels: ArcIntern<Labels>,
-        pub annotations: Annotations,
+        pub annotations: ArcIntern<Annotations>,
         pub owner_references: Vec<Owner>,
         pub creation_timestamp: Option<Timestamp>,
         pub deletion_timestamp: Option<Timestamp>,

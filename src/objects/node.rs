@@ -1,5 +1,6 @@
 //! Nodes.
 
+use internment::ArcIntern;
 use jiff::Timestamp;
 
 use super::meta::{Condition, Conditions, Meta};
@@ -23,7 +24,7 @@ slim! {
 
     pub struct NodeStatus {
         pub capacity: ResourceList,
-        pub allocatable: ResourceList,
+        pub allocatable: ArcIntern<ResourceList>,
         pub conditions: Vec<Condition>,
     }
 }

@@ -99,8 +99,8 @@ impl VolumeClaim {
     }
 }
 
-impl CsiNode {
+impl CsiNodeSpec {
     pub fn attach_limit(&self, driver: &Name) -> Option<usize> {
-        self.spec.drivers.iter().flatten().find(|known| known.name == *driver)?.allocatable.count
+        self.drivers.iter().flatten().find(|known| known.name == *driver)?.allocatable.count
     }
 }

@@ -1,6 +1,7 @@
 //! One list from the API server, read an object at a time. A page is never held whole, since a tenant can fill it with
 //! objects of over a megabyte each.
 
+use http::header::{CONNECTION, HeaderValue};
 use kube::api::{ApiResource, ListParams};
 use kube::core::Request;
 use kube::{Client, Error};
@@ -29,7 +30,11 @@ impl Listing {
             let page = match &mut self.page {
                 Some(page) => page,
                 None => {
-                    let request = self.requests.list(&self.params).map_err(Error::BuildRequest)?;
+                    let mut request = self.requests.list(&self.params).map_err(Error::BuildRequest)?;
+                    if self.params.limit.is_none() {
+                        // A connection keeps the buffer that a long answer has grown, and a watch would hold it for good.
+                        request.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+                    }
                     let body = match self.client.request_stream(request).await {
                         Ok(body) => body,
                         Err(error) => return Err(unless_absent(error, &self.client, &self.resource).await),

@@ -55,7 +55,7 @@ pub(super) fn node_of(
         let mut room = size.agent_allocatable(record.max_pods.unwrap_or(110));
         // The file system and the kubelet's eviction threshold take about 13% of the disk.
         room.set(STORAGE, Quantity::mebibytes(i64::from(record.os_disk_gb.unwrap_or(128)) * 891));
-        node.status.allocatable = room.to_list();
+        node.status.allocatable = room.to_list().into();
     }
     node
 }

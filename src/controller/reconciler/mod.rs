@@ -36,9 +36,9 @@ use model::Model;
 use publish::Publisher;
 
 /// How long a round goes on evaluating before it looks for new input.
-const ROUND: Duration = Duration::from_millis(100);
+const ROUND: Duration = Duration::from_millis(50);
 /// Changes come in bursts, and each round has to index the model anew. The larger the model, the longer the rest.
-const BETWEEN_ROUNDS: Duration = Duration::from_millis(100);
+const BETWEEN_ROUNDS: Duration = Duration::from_millis(50);
 const LONGEST_BETWEEN_ROUNDS: Duration = Duration::from_millis(250);
 const HOUSEKEEPING: Duration = Duration::from_secs(60);
 
@@ -314,6 +314,7 @@ impl Reconciler {
         self.evaluator.cures.forget_the_ended(&self.shared.stuck_pods.lock());
         self.evaluator.incidents.touch(None);
         self.is_headroom_stale |= !self.model.cluster.azure.usages.is_empty();
+        super::heap::give_back();
     }
 
     fn queue_due_work(&mut self, began: Instant, now: Timestamp) {

@@ -14,6 +14,9 @@ use crate::messages::autoscaler::Activity;
 use crate::objects::NodeClaim;
 use crate::scheduling::{CPU, MEMORY};
 
+/// Without room for them, the first new node would double the memory that a large cluster's take.
+const USUAL_NEW_NODES: usize = 256;
+
 pub(super) struct Board<'w> {
     pub world: &'w World<'w>,
     pub members: Vec<Member<'w>>,
@@ -40,8 +43,9 @@ impl<'w> Board<'w> {
             Reverse((demand.spec().priority, demand.requests.get(CPU), demand.requests.get(MEMORY)))
         });
 
-        let mut board =
-            Self { world, members, order, sites: world.nodes.iter().map(Site::of_node).collect(), bound: 0 };
+        let mut sites = Vec::with_capacity(world.nodes.len() + USUAL_NEW_NODES);
+        sites.extend(world.nodes.iter().map(Site::of_node));
+        let mut board = Self { world, members, order, sites, bound: 0 };
         coming_nodes(world).into_iter().for_each(|site| _ = board.add_site(site));
         board
     }

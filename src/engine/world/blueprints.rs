@@ -90,9 +90,11 @@ impl Surroundings<'_> {
             labels.extend(of_size.map(|(key, value)| (key.clone(), value.clone())));
             new.metadata.labels = ArcIntern::new(labels);
             new.spec.taints.clone_from(&sibling.spec.taints);
-            if let Some((own, disk)) = new.status.allocatable.get_mut(STORAGE).zip(room.get(STORAGE)) {
+            let mut allocatable = (*new.status.allocatable).clone();
+            if let Some((own, disk)) = allocatable.get_mut(STORAGE).zip(room.get(STORAGE)) {
                 *own = *disk;
             }
+            new.status.allocatable = ArcIntern::new(allocatable);
             new
         };
         siblings.into_iter().map(resized).collect()

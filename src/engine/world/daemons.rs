@@ -102,7 +102,7 @@ impl<'a> EmptyNode<'a> {
 
         let mut daemons = all.load_on(&sample.metadata.labels, &taints);
         unread.for_each(|pod| daemons.add(pod));
-        Self { sample, taints, allocatable: (&sample.status.allocatable).into(), daemons }
+        Self { sample, taints, allocatable: (&*sample.status.allocatable).into(), daemons }
     }
 
     /// What it has for pods.
