@@ -120,7 +120,7 @@ fn failed_create(kind: &str, name: &str, message: &str) -> Value {
 fn an_all_clear_names_what_was_refused_and_is_paused_or_unread() {
     let unread = [running("web-1", "web"), failed_create("ReplicaSet", "web-7d9f", OVER_QUOTA)];
     let paused = refused(&pod("web", "1"), 4, OVER_QUOTA).with_spec(json!({"paused": true}));
-    let whole = deployment(&pod("web", "1"), 1);
+    let whole = deployment(&pod("web", "1"), 1).with(json!({"status": {"replicas": 1}}));
     let is_named = |more: &[Value]| {
         run(&["explain", "-A", "-f", "-"], &list(&[&unread, more].concat())).stdout.contains("shop/web")
     };

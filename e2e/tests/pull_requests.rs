@@ -139,7 +139,8 @@ fn an_edit_that_only_adds_a_port_or_a_rule_is_tried_on_all_replicas() {
         )
     };
     let codes = |edited: &Value| {
-        found(&over(&base, &[deployment(edited, 2)], &[])).join(",").replace(" Deployment/shop/web", "")
+        let stopping_first = deployment(edited, 2).with_spec(json!({"strategy": {"type": "Recreate"}}));
+        found(&over(&base, &[stopping_first], &[])).join(",").replace(" Deployment/shop/web", "")
     };
     assert_eq!(codes(&on_port), "HostPortConflict");
     assert_eq!(codes(&apart("kubernetes.io/arch")), "PodAffinityUnsatisfiable");

@@ -88,15 +88,19 @@ fn hung_rollout(
         let mut needed = exceeded(quota, peak);
         needed.iter_mut().for_each(|(entry, peak)| *peak = quota.used(entry) + *peak);
         let fits_in_the_end = exceeded(quota, total_charge(quota, [(new, wanted)])).is_empty();
-        (fits_in_the_end && !needed.is_empty()).then(|| (quota.metadata.name.clone(), needed))
+        (fits_in_the_end && !needed.is_empty())
+            .then(|| (quota.metadata.name.clone(), charge(quota, &old.spec), charge(quota, new), needed))
     };
-    let (quota, needed) = quotas_over(cluster, &id.namespace, new).into_iter().find_map(short_of)?;
+    let (quota, before, after, needed) = quotas_over(cluster, &id.namespace, new).into_iter().find_map(short_of)?;
     let message = format!(
         "Its rollout would hang: it must add a pod before it stops one, and ResourceQuota \"{quota}\" has no room for that. \
          Raise the quota to {}, or set maxUnavailable to 1",
         figures_of(&needed)
     );
-    must_surge(id, workload).then(|| Finding::new(Severity::Error, OUT_OF_QUOTA, id.into(), &message))
+    // Otherwise any edit would hang, and the fault is not this one's.
+    let asks_for_more = needed.keys().any(|entry| after.get(entry) > before.get(entry));
+    let severity = if asks_for_more { Severity::Error } else { Severity::Warning };
+    must_surge(id, workload).then(|| Finding::new(severity, OUT_OF_QUOTA, id.into(), &message))
 }
 
 /// All its pods run, and the next one to be made would be refused.

@@ -22,17 +22,17 @@ fn stored(objects: &[Value]) -> Vec<Value> {
 }
 
 #[test]
-fn a_rollout_fails_if_any_of_its_steps_lacks_quota() {
+fn a_rollout_hangs_if_any_of_its_steps_lacks_quota() {
     let base = |hard| [running(&deployment(&pod("web", "1"), 2)), vec![used_quota("requests.cpu", "2", hard)]].concat();
-    for (cpu, too_low, enough) in [("1200m", "3300m", "3400m"), ("900m", "2800m", "2900m")] {
+    for (cpu, too_low, enough, code) in [("1200m", "3300m", "3400m", 1), ("900m", "2800m", "2900m", 0)] {
         let edited = deployment(&pod("web", cpu), 2);
         let ran = over(&base(too_low), std::slice::from_ref(&edited), &[]);
-        assert_eq!((ran.code, found(&ran).concat().as_str()), (1, "RolloutOutOfQuota Deployment/shop/web"));
+        assert_eq!((ran.code, found(&ran).concat().as_str()), (code, "RolloutOutOfQuota Deployment/shop/web"));
         assert_has(&ran.stdout, &format!("to {enough} requests.cpu"));
-        assert_eq!(over(&base(enough), std::slice::from_ref(&edited), &[]).code, 0);
+        assert_eq!(found(&over(&base(enough), std::slice::from_ref(&edited), &[])).concat(), "");
 
         let stopping_first = edited.with_spec(json!({"strategy": {"rollingUpdate": {"maxUnavailable": 1}}}));
-        assert_eq!(over(&base(too_low), &[stopping_first], &[]).code, 0);
+        assert_eq!(found(&over(&base(too_low), &[stopping_first], &[])).concat(), "");
     }
 }
 

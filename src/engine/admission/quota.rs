@@ -2,7 +2,7 @@
 
 use crate::cluster::Cluster;
 use crate::name::Name;
-use crate::objects::{Kind, PodAffinityTerm, PodSpec, ResourceNeeds, ResourceQuota};
+use crate::objects::{Kind, Pod, PodAffinityTerm, PodSpec, ResourceNeeds, ResourceQuota};
 use crate::scheduling::{CPU, Expression, MEMORY, PODS, Quantity, ResourceList, STORAGE};
 
 /// Whether the quota's scopes take in such a pod.
@@ -76,7 +76,8 @@ pub fn total_charge<'a>(quota: &ResourceQuota, pods: impl IntoIterator<Item = (&
 /// The charge of each pod that was admitted and has no node. One from a manifest has yet to be admitted.
 pub fn pending_charges(cluster: &Cluster, quota: &ResourceQuota) -> Vec<ResourceList> {
     let pods = cluster.pending_in(&quota.metadata.namespace).map(|pending| &pending.pod);
-    let admitted = pods.filter(|pod| pod.metadata.creation_timestamp.is_some() && covers(quota, &pod.spec));
+    let is_admitted = |pod: &Pod| !cluster.is_proposal || pod.metadata.creation_timestamp.is_some();
+    let admitted = pods.filter(|pod| is_admitted(pod) && covers(quota, &pod.spec));
     admitted.map(|pod| charge(quota, &pod.spec)).collect()
 }
 
