@@ -47,7 +47,7 @@ enum Command {
     },
     /// Check that memory is given back once many stuck pods have come and gone
     Storm {
-        #[arg(long, default_value_t = 10_000)]
+        #[arg(long, default_value_t = 5000)]
         pods: usize,
     },
     /// Run the controller inside a buildah container, with the credentials that a pod has

@@ -263,3 +263,11 @@ fn a_gate_passes_neither_what_it_could_not_list_nor_errors_that_no_one_read() {
     child.stdin.take().unwrap().write_all(&list(&[node_pool("default", &[]), pod("a", "900")])).unwrap();
     assert_eq!(child.wait().unwrap().code(), Some(1));
 }
+
+#[test]
+fn requirements_with_no_value_in_common_are_called_a_contradiction() {
+    let absent = json!({"key": "karpenter.azure.com/sku-family", "operator": "DoesNotExist"});
+    let said = |rules: &[Value]| check(&[node_class("default"), node_pool("default", rules)], &[]).stdout;
+    assert_has(&said(&[family("D"), family("E")]), "on sku-family contradict each other");
+    assert_has(&said(&[absent]), "sku-family unset");
+}

@@ -16,6 +16,9 @@ impl Wording for NoSizeMatches {
         let (key, wanted, pool) = (keys::short(&self.key), &self.wanted, the_pool(at));
         let thing = if keys::OF_OFFERINGS.contains(&self.key.as_str()) { "offering" } else { "size" };
         match &self.gap {
+            SizeGap::NoSuchValue if self.is_contradiction => {
+                format!("The requirements of {pool} on {key} contradict each other, so no {thing} meets them")
+            }
             SizeGap::NoSuchValue => {
                 let asker = if self.by_pod { "The pod".to_owned() } else { capitalized(&pool) };
                 format!("{asker} asks for {}", impossible_value(self, at, thing))

@@ -18,6 +18,9 @@ pub struct NoSizeMatches {
     pub wanted: Requirement,
     /// It is the pod's, and not the pool's.
     pub by_pod: bool,
+    /// It is empty because the pool's requirements on this key have no value in common.
+    #[serde(default)]
+    pub is_contradiction: bool,
     pub gap: SizeGap,
     /// Values that are asked for by name, that the catalog lacks, and that may well exist.
     pub unlisted: Vec<Name>,
@@ -50,7 +53,9 @@ impl NoSizeMatches {
         let blame = |sieve: Option<&Sieve>, gap: SizeGap| {
             let (key, wanted, by_pod) =
                 sieve.map(|sieve| (sieve.key.clone(), sieve.wanted.clone(), sieve.by_pod)).unwrap_or_default();
-            Box::new(Self { key, wanted, by_pod, gap, unlisted: unlisted_sizes(world, narrowed) })
+            let rules = pool.pool.spec.template.spec.requirements.iter().filter(|rule| rule.key == key);
+            let is_contradiction = !by_pod && wanted.is_empty() && rules.count() > 1;
+            Box::new(Self { key, wanted, by_pod, is_contradiction, gap, unlisted: unlisted_sizes(world, narrowed) })
         };
         if let Some(impossible) = sieves.iter().find(|sieve| sieve.passing.is_clear()) {
             return blame(Some(impossible), SizeGap::NoSuchValue);
