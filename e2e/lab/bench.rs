@@ -182,11 +182,15 @@ impl Bench {
     }
 }
 
+/// In the first cycle the pods' events grow stale or are news, and only the second is steady.
 fn cost_of_waiting(controller: &Controller) -> String {
-    let (writes, cpu) = (controller.writes(), controller.process.cpu_seconds());
-    sleep(Duration::from_secs(CPU_SECONDS));
-    let share = (controller.process.cpu_seconds() - cpu) * 100.0 / CPU_SECONDS as f64;
-    format!("{share:.2}% of a core; {} writes", controller.writes() - writes)
+    let cycle = || {
+        let (writes, cpu) = (controller.writes(), controller.process.cpu_seconds());
+        sleep(Duration::from_secs(CPU_SECONDS));
+        let share = (controller.process.cpu_seconds() - cpu) * 100.0 / CPU_SECONDS as f64;
+        format!("{share:.2}% of a core and {} writes", controller.writes() - writes)
+    };
+    format!("{}; then {}", cycle(), cycle())
 }
 
 /// Until every source is up and nothing has been queued or written for five seconds.

@@ -55,11 +55,8 @@ pub fn run(nodes: usize, minutes: usize) {
         equal(stuck == diagnosed, true)
     });
     println!("Every stuck pod has its diagnosis, and no other is left.");
-    let (middle, last) = (samples[minutes / 2 - 1][0], samples[minutes - 1][0]);
-    println!(
-        "Over the second half, memory changed by {:+.3} MiB a minute.",
-        (last - middle) / (minutes - minutes / 2) as f64
-    );
+    let memory: Vec<f64> = samples[minutes / 2 - 1..].iter().map(|[memory, _]| *memory).collect();
+    println!("Over the second half, memory changed by {:+.3} MiB a minute.", slope(&memory));
     for (column, name) in ["Memory", "The count of series"].into_iter().enumerate() {
         let mut peaks =
             samples.rchunks(minutes / 4).map(|quarter| quarter.iter().map(|row| row[column]).fold(0.0, f64::max));
@@ -67,4 +64,11 @@ pub fn run(nodes: usize, minutes: usize) {
         println!("{name} changed by {:+.1}% from the third quarter to the last.", (growth - 1.0) * 100.0);
         assert!(growth <= MOST_GROWTH, "{name} is not flat");
     }
+}
+
+/// Of the least-squares line, because single readings swing by more than a slow rise.
+fn slope(readings: &[f64]) -> f64 {
+    let offsets = (0..readings.len()).map(|position| position as f64 - (readings.len() - 1) as f64 / 2.0);
+    let spread: f64 = offsets.clone().map(|offset| offset * offset).sum();
+    offsets.zip(readings).map(|(offset, reading)| offset * reading).sum::<f64>() / spread
 }
