@@ -121,10 +121,10 @@ fn an_all_clear_names_what_was_refused_and_is_paused_or_unread() {
     let unread = [running("web-1", "web"), failed_create("ReplicaSet", "web-7d9f", OVER_QUOTA)];
     let paused = refused(&pod("web", "1"), 4, OVER_QUOTA).with_spec(json!({"paused": true}));
     let whole = deployment(&pod("web", "1"), 1).with(json!({"status": {"replicas": 1}}));
-    let is_named = |more: &[Value]| {
-        run(&["explain", "-A", "-f", "-"], &list(&[&unread, more].concat())).stdout.contains("shop/web")
-    };
-    assert_eq!([is_named(&[]), is_named(&[paused]), is_named(&[whole])], [true, true, false]);
+    let said = |more: &[Value]| run(&["explain", "-A", "-f", "-"], &list(&[&unread, more].concat())).stdout;
+    assert_has(&said(&[]), "and was not read: shop/web");
+    assert_has(&said(&[paused]), "Paused, and had pods refused lately: shop/web");
+    assert!(!said(&[whole]).contains("shop/web"));
 }
 
 #[test]
@@ -179,6 +179,29 @@ fn pod_sets_that_must_share_a_flavor_are_counted_together() {
         explain(&[entry.clone(), queue, kueue("LocalQueue", "shop", json!({"clusterQueue": "main"}))])[0]["status"]["reason"].take()
     };
     assert_eq!([reason(&["one"]), reason(&["one", "two"])], ["QueueCannotAdmit", "WaitingInQueue"]);
+}
+
+#[test]
+fn waiting_is_in_doubt_for_an_evicted_job_whose_flavor_is_out_of_sight() {
+    let kueue = |kind, namespace, spec| object("kueue.x-k8s.io/v1beta2", kind, namespace, "main").with_spec(spec);
+    let set = json!({"count": 1, "template": {"spec": pod("ray", "1")["spec"]}});
+    let owner = json!({"apiVersion": "ray.io/v1", "kind": "RayJob", "name": "ray", "controller": true});
+    let evicted = [condition("Evicted", "True", "PodsReadyTimeout", "Exceeded the PodsReady timeout", 5)];
+    let group = json!({"coveredResources": ["cpu"], "flavors": [{"name": "main", "resources": [{"name": "cpu", "nominalQuota": 4}]}]});
+    let queued = [
+        kueue("Workload", "shop", json!({"queueName": "main", "podSets": [set]}))
+            .with(json!({"metadata": {"ownerReferences": [owner]}, "status": {"conditions": evicted}})),
+        kueue("ClusterQueue", "", json!({"resourceGroups": [group]})),
+        kueue("LocalQueue", "shop", json!({"clusterQueue": "main"})),
+    ];
+    let flavor = |value| kueue("ResourceFlavor", "", json!({"nodeLabels": {"karpenter.sh/capacity-type": value}}));
+    let status = |flavors: &[Value]| explain(&[&queued, flavors].concat())[0]["status"].take();
+
+    assert_eq!(status(&[flavor("on-demnad")])["reason"], "InvalidPodConstraints");
+    assert_eq!(status(&[flavor("on-demand")])["confidence"], "Confirmed");
+    let blind = status(&[]);
+    assert_eq!([&blind["reason"], &blind["confidence"]], ["WaitingInQueue", "Suspected"]);
+    assert_has(&blind.to_string(), "kubectl get resourceflavors");
 }
 
 #[test]

@@ -269,5 +269,7 @@ fn requirements_with_no_value_in_common_are_called_a_contradiction() {
     let absent = json!({"key": "karpenter.azure.com/sku-family", "operator": "DoesNotExist"});
     let said = |rules: &[Value]| check(&[node_class("default"), node_pool("default", rules)], &[]).stdout;
     assert_has(&said(&[family("D"), family("E")]), "on sku-family contradict each other");
-    assert_has(&said(&[absent]), "sku-family unset");
+    assert_has(&said(&[family("D"), absent.clone()]), "on sku-family contradict each other");
+    assert_has(&said(std::slice::from_ref(&absent)), "sku-family unset");
+    assert_has(&said(&[absent.clone(), absent]), "sku-family unset");
 }

@@ -11,7 +11,6 @@ use super::other_kinds::OtherKind;
 use crate::cluster::{Sight, WorkloadId};
 use crate::name::Name;
 use crate::objects::{Kind, Object, Workload};
-use crate::scheduling::keys;
 use crate::sources::{Found, Loader, Location, Sink};
 
 #[derive(Clone)]
@@ -76,7 +75,7 @@ impl Proposal {
     /// Kueue's webhook does so as a Job is made.
     fn suspend_if_queued(&self, job: &mut Workload) {
         let may_have_kueue = *self.loader.cluster.sight_of(Kind::QueueEntry) != Sight::NotInstalled;
-        job.spec.suspend |= may_have_kueue && job.metadata.uid.is_empty() && job.metadata.label(keys::QUEUE).is_some();
+        job.spec.suspend |= may_have_kueue && job.queue_asked_for().is_some();
     }
 
     fn note_replaced(&mut self, subject: &Subject) {

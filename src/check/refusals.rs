@@ -78,18 +78,21 @@ fn hung_rollout(
     new: &PodSpec,
     old: &OldPods,
 ) -> Option<Finding> {
+    if !must_surge(id, workload) {
+        return None;
+    }
     let wanted = workload.spec.wanted_pods() as usize;
     let staying = old.count.min(wanted);
     // Use changes evenly from the first step to the last, so it peaks at one of them.
     let steps = [[(&old.spec, staying), (new, wanted - staying + 1)], [(&old.spec, 1), (new, wanted)]];
     let short_of = |quota: &ResourceQuota| {
         let ([first, last], own) = (steps.map(|pods| total_charge(quota, pods)), charge(quota, new));
-        let peak = own.into_keys().map(|entry| (entry.clone(), first[&entry].max(last[&entry]))).collect();
+        let peak = own.keys().map(|entry| (entry.clone(), first[entry].max(last[entry]))).collect();
         let mut needed = exceeded(quota, peak);
         needed.iter_mut().for_each(|(entry, peak)| *peak = quota.used(entry) + *peak);
         let fits_in_the_end = exceeded(quota, total_charge(quota, [(new, wanted)])).is_empty();
         (fits_in_the_end && !needed.is_empty())
-            .then(|| (quota.metadata.name.clone(), charge(quota, &old.spec), charge(quota, new), needed))
+            .then(|| (quota.metadata.name.clone(), charge(quota, &old.spec), own, needed))
     };
     let (quota, before, after, needed) = quotas_over(cluster, &id.namespace, new).into_iter().find_map(short_of)?;
     let message = format!(
@@ -100,15 +103,14 @@ fn hung_rollout(
     // Otherwise any edit would hang, and the fault is not this one's.
     let asks_for_more = needed.keys().any(|entry| after.get(entry) > before.get(entry));
     let severity = if asks_for_more { Severity::Error } else { Severity::Warning };
-    must_surge(id, workload).then(|| Finding::new(severity, OUT_OF_QUOTA, id.into(), &message))
+    Some(Finding::new(severity, OUT_OF_QUOTA, id.into(), &message))
 }
 
 /// All its pods run, and the next one to be made would be refused.
 fn no_room_to_spare(cluster: &Cluster, id: &WorkloadId, workload: &Workload, spec: &PodSpec) -> Option<Finding> {
     let short_of = |quota| Some((quota, exceeded(quota, charge(quota, spec)))).filter(|(_, short)| !short.is_empty());
     let (quota, mut short) = quotas_over(cluster, &id.namespace, spec).into_iter().find_map(short_of)?;
-    let running: usize = cluster.placed.replicas_of(&id.namespace, &workload.spec).map(|(_, nodes)| nodes.len()).sum();
-    if running < workload.spec.wanted_pods() as usize {
+    if cluster.placed.count_replicas(&id.namespace, &workload.spec) < workload.spec.wanted_pods() as usize {
         return None;
     }
 

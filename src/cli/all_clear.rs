@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::output::warn;
 use super::selection::Selection;
 use crate::cluster::{Cluster, Sight, WorkloadId};
-use crate::objects::Kind;
+use crate::objects::{Key, Kind};
 use crate::phrases::{age, all_of, counted};
 use crate::scheduling::keys;
 use crate::sources::{Loader, Receipt};
@@ -91,8 +91,11 @@ fn reservations(cluster: &Cluster, selection: &Selection, now: Timestamp) -> Str
     // The owner of a ReplicaSet that was not read may be of any kind.
     let refused = cluster.refused_without_stand_in(now).into_iter();
     let refused = refused.filter(|(kind, key)| selection.includes(&key.namespace, &[(kind.name(), &key.name)]));
-    let lists: [(&str, Vec<String>); 3] = [
-        ("Had pods refused lately, and is paused or was not read", refused.map(|(_, key)| key.to_string()).collect()),
+    let (paused, unread): (Vec<_>, Vec<_>) = refused.partition(|at| cluster.workloads.contains_key(at));
+    let names = |all: Vec<&(Kind, Key)>| all.into_iter().map(|(_, key)| key.to_string()).collect();
+    let lists: [(&str, Vec<String>); 4] = [
+        ("Paused, and had pods refused lately", names(paused)),
+        ("Had pods refused lately, and was not read", names(unread)),
         ("Short of pods, only just or for no refusal that was seen to stand", lacking.filter_map(title).collect()),
         ("Suspended in a Kueue queue whose Workloads were not read", unseen.filter_map(title).collect()),
     ];

@@ -75,7 +75,9 @@ pub fn main() -> ExitCode {
 fn run(command: Command) -> Result<ExitCode> {
     #[allow(deprecated, reason = "ring is what the Kubernetes client uses, and one TLS provider is enough")]
     rustls::crypto::ring::default_provider().install_default().ok();
-    controller::heap::share_between_threads();
+    if matches!(command, Command::Run(_)) {
+        controller::heap::share_between_threads();
+    }
     // Two workers are plenty for moving bytes, and a node's many cores would each cost memory.
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
     let outcome = runtime.block_on(async {

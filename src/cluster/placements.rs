@@ -152,6 +152,10 @@ impl Placements {
         self.by_namespace.get(namespace).map(near).into_iter().flatten().filter(|(pod, _)| spec.selects(&pod.labels))
     }
 
+    pub fn count_replicas(&self, namespace: &Name, spec: &WorkloadSpec) -> usize {
+        self.replicas_of(namespace, spec).map(|(_, nodes)| nodes.len()).sum()
+    }
+
     /// All whose anti-affinity selects these labels, and maybe more.
     pub fn may_repel(&self, labels: &Labels) -> Vec<(&Footprint, &[Name])> {
         self.with_anti_affinity.near_repelling(labels)

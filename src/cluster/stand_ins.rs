@@ -72,19 +72,13 @@ impl Cluster {
     }
 
     /// What had pods refused lately and has no stand-in, because it is paused or was not read.
-    pub fn refused_without_stand_in(&self, now: Timestamp) -> Vec<(Kind, &Key)> {
+    pub fn refused_without_stand_in(&self, now: Timestamp) -> Vec<&(Kind, Key)> {
         let is_passed_over = |at: &(Kind, Key)| {
             let is_refused =
                 |own: &Workload| own.spec.paused && own.status.conditions.named("ReplicaFailure").is_some();
             self.workloads.get(at).is_none_or(|own| is_refused(own))
         };
-        let mut all: Vec<_> = self
-            .absent
-            .complaints
-            .lately(now)
-            .filter(|at| is_passed_over(at))
-            .map(|(kind, key)| (*kind, key))
-            .collect();
+        let mut all: Vec<_> = self.absent.complaints.lately(now).filter(|at| is_passed_over(at)).collect();
         all.sort();
         all
     }

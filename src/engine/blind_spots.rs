@@ -90,9 +90,11 @@ impl BlindSpot {
             _ => &[],
         };
         let cut = at.demand.spec().truncated.then(|| Self::doubt(Unseen::RestOfPod));
-        cut.into_iter()
-            .chain(kinds.iter().filter_map(|kind| Unseen::of_kind(at.world.cluster, *kind)).map(Self::detail))
-            .collect()
+        // A flavor's labels may be why its pods never became ready, and then waiting does not help.
+        let may_relapse = cause.reason() == Reason::WaitingInQueue && at.demand.was_evicted_unready(at.world.cluster);
+        let kinds = kinds.iter().chain(may_relapse.then_some(&Kind::ResourceFlavor));
+        let unseen = kinds.filter_map(|kind| Unseen::of_kind(at.world.cluster, *kind));
+        cut.into_iter().chain(unseen.map(|unseen| Self { unseen, casts_doubt: may_relapse })).collect()
     }
 
     pub fn all(at: &Scene, simulation: &Simulation, history: &PodHistory, cause: &Cause) -> Vec<Self> {

@@ -44,8 +44,7 @@ pub fn behind_evictions(
     history: &PodHistory,
     held: &Cause,
 ) -> Option<RootCause> {
-    let was_evicted = simulation.demand.entry(world.cluster).is_some_and(|entry| entry.evictions_while_unready() > 0);
-    let found = (was_evicted && held.reason() == Reason::WaitingInQueue)
+    let found = (simulation.demand.was_evicted_unready(world.cluster) && held.reason() == Reason::WaitingInQueue)
         .then(|| RootCause::find(world, simulation, history))?;
     let reason = found.cause.reason();
     (reason.state() != State::Waiting && !matches!(reason, Reason::Unknown | Reason::ProvisionerSilent))

@@ -85,9 +85,14 @@ fn count<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<u32, D::Er
 }
 
 impl Workload {
-    /// The queue in which a Job's manifest will wait once it is applied.
+    /// The queue that the manifest of a Job names.
+    pub fn queue_asked_for(&self) -> Option<&Name> {
+        self.metadata.label(keys::QUEUE).filter(|_| self.metadata.uid.is_empty())
+    }
+
+    /// The queue in which it will wait once it is applied.
     pub fn queue_ahead(&self) -> Option<&Name> {
-        self.metadata.label(keys::QUEUE).filter(|_| self.spec.suspend && self.metadata.uid.is_empty())
+        self.queue_asked_for().filter(|_| self.spec.suspend)
     }
 
     /// A finished or suspended Job makes no more pods.

@@ -25,16 +25,18 @@ fn submitted(pod: &Value, pods: u32, queue: &str) -> Value {
     job(pod, pods).with(json!({"metadata": {"labels": {QUEUE_LABEL: queue}}, "spec": {"suspend": true}}))
 }
 
-/// The controller starts first, so Kueue's kinds are installed under it.
-fn start(flags: &[&str]) -> (Process, Controller, Plane) {
-    let rig = output_of(&mut Command::new(repository().join("e2e/oracles/kueue/build"))).trim().to_owned();
+fn start_plane() -> Plane {
     let mut plane = Plane::start();
     plane.start_controllers("job");
     plane.create(&karpenter_cluster());
-    let controller = Controller::start(&plane, &[]);
+    plane
+}
+
+fn install_kueue(plane: &Plane, flags: &[&str]) -> Process {
+    let rig = output_of(&mut Command::new(repository().join("e2e/oracles/kueue/build"))).trim().to_owned();
     plane.install_crds(format!("{rig}-crds").as_ref());
     plane.create(&[kueue("ResourceFlavor", "plain", json!({}))]);
-    (Process::start(plane.command(rig).args(flags), &plane.path("kueue.log")), controller, plane)
+    Process::start(plane.command(rig).args(flags), &plane.path("kueue.log"))
 }
 
 #[track_caller]
@@ -49,7 +51,10 @@ fn await_saying(plane: &Plane, name: &str, reason: &str, words: &str) -> Value {
 #[test]
 #[ignore = "needs Go"]
 fn waiting_helps_exactly_where_kueue_goes_on_to_admit() {
-    let (_kueue, controller, plane) = start(&[]);
+    let plane = start_plane();
+    // It starts first, so Kueue's kinds are installed under it.
+    let controller = Controller::start(&plane, &[]);
+    let _kueue = install_kueue(&plane, &[]);
     let provisioning = json!({"controllerName": "kueue.x-k8s.io/provisioning-request", "parameters": {"apiGroup": "kueue.x-k8s.io", "kind": "ProvisioningRequestConfig", "name": "atomic"}});
     plane.create(&[
         node("apps", 1, 0),
@@ -124,13 +129,15 @@ fn waiting_helps_exactly_where_kueue_goes_on_to_admit() {
 #[test]
 #[ignore = "needs Go"]
 fn a_flavors_typo_is_fixed_there_and_outlasts_the_jobs_eviction() {
-    let (_kueue, _controller, plane) = start(&["--pods-ready=20s"]);
+    let plane = start_plane();
+    let _kueue = install_kueue(&plane, &["--pods-ready=20s"]);
     plane.create(&[kueue(
         "ResourceFlavor",
         "cheap",
         json!({"nodeLabels": {"karpenter.sh/capacity-type": "on-demnad"}}),
     )]);
     plane.create(&[&queue("main", "cheap", json!({}))[..], &[submitted(&pod("train", "1"), 2, "main")]].concat());
+    let _controller = Controller::start(&plane, &[]);
 
     let evicted = eventually(|| {
         let status = plane.diagnosis("job.train").unwrap_or_default()["status"].take();

@@ -88,7 +88,7 @@ pub fn use_by_templates(cluster: &Cluster, quota: &ResourceQuota) -> ResourceLis
     let owners = cluster.workloads_in(namespace).filter(|(id, _)| id.kind != Kind::CronJob.name());
     let running: Vec<(PodSpec, usize)> = owners
         .map(|(_, own)| {
-            let pods = cluster.placed.replicas_of(namespace, &own.spec).map(|(_, nodes)| nodes.len()).sum();
+            let pods = cluster.placed.count_replicas(namespace, &own.spec);
             (cluster.as_admitted(namespace, (*own.spec.pod_template().spec).clone()), pods)
         })
         .collect();

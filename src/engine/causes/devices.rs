@@ -143,7 +143,7 @@ impl DeviceFault {
             .filter(|view| at.demand.devices.allocate_on(at.world, view.node, Standing::Free) == Outcome::GivenUp)
             .find_map(|view| {
                 at.demand.devices.requests_on(at.world.cluster, view.node).iter().flatten().find_map(|way| {
-                    inventory.on(view.node).into_iter().find_map(|device| match way.standing(inventory, device) {
+                    way.standings(inventory, &inventory.on(view.node)).into_iter().find_map(|standing| match standing {
                         Standing::SelectorFails(source) => {
                             Some(Self::Scarce { class: class_of(way), lack: Lack::SelectorFails(source.into()) })
                         }
@@ -167,8 +167,7 @@ impl Lack {
     fn of(world: &World, way: &Way, nodes: &[&Node], least: Standing) -> Option<Self> {
         let (mut best, mut all, mut most) = (Standing::OtherClass, 0, 0);
         for node in nodes {
-            let standings: Vec<Standing> =
-                world.devices.on(node).iter().map(|own| way.standing(&world.devices, own)).collect();
+            let standings = way.standings(&world.devices, &world.devices.on(node));
             let count = |least: Standing| standings.iter().filter(|own| **own >= least).count();
             if count(least) >= way.option.wanted().unwrap_or(count(Standing::Tainted).max(1)) {
                 return None;

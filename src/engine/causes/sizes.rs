@@ -9,7 +9,7 @@ use crate::engine::world::World;
 use crate::engine::world::narrowed::Narrowed;
 use crate::engine::world::node_pool::NodePoolModel;
 use crate::name::Name;
-use crate::scheduling::{Requirement, Requirements, keys};
+use crate::scheduling::{Operator, Requirement, Requirements, keys};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct NoSizeMatches {
@@ -53,8 +53,9 @@ impl NoSizeMatches {
         let blame = |sieve: Option<&Sieve>, gap: SizeGap| {
             let (key, wanted, by_pod) =
                 sieve.map(|sieve| (sieve.key.clone(), sieve.wanted.clone(), sieve.by_pod)).unwrap_or_default();
-            let rules = pool.pool.spec.template.spec.requirements.iter().filter(|rule| rule.key == key);
-            let is_contradiction = !by_pod && wanted.is_empty() && rules.count() > 1;
+            let rules = || pool.pool.spec.template.spec.requirements.iter().filter(|rule| rule.key == key);
+            let needs_a_value = rules().any(|rule| !matches!(rule.operator, Operator::DoesNotExist | Operator::NotIn));
+            let is_contradiction = !by_pod && wanted.is_empty() && rules().count() > 1 && needs_a_value;
             Box::new(Self { key, wanted, by_pod, is_contradiction, gap, unlisted: unlisted_sizes(world, narrowed) })
         };
         if let Some(impossible) = sieves.iter().find(|sieve| sieve.passing.is_clear()) {

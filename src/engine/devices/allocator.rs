@@ -1,6 +1,6 @@
 //! Whether one node's devices can meet all of a pod's requests at once.
 
-use super::inventory::{Inventory, Published};
+use super::inventory::{Inventory, Judgement, Published};
 use super::selector::Verdict;
 use crate::name::Name;
 use crate::objects::{Attribute, DeviceClass, DeviceConstraint, DeviceOption, qualified};
@@ -30,16 +30,26 @@ pub enum Standing<'a> {
 }
 
 impl<'a> Way<'a> {
-    pub fn standing(&self, inventory: &Inventory, published: &Published) -> Standing<'a> {
-        let of_class = inventory.judge(&self.class.spec.selectors, published);
-        if of_class.0 == Verdict::Refuses {
-            return Standing::OtherClass;
-        }
+    pub fn standings(&self, inventory: &Inventory, devices: &[&Published]) -> Vec<Standing<'a>> {
+        let [of_class, own] =
+            [&self.class.spec.selectors, &self.option.selectors].map(|selectors| inventory.judge(selectors, devices));
+        devices
+            .iter()
+            .zip(of_class)
+            .zip(own)
+            .map(|((device, of_class), own)| self.standing(device, of_class, own))
+            .collect()
+    }
+
+    fn standing(&self, published: &Published, of_class: Judgement<'a>, own: Judgement<'a>) -> Standing<'a> {
         let is_repelled =
             || published.device.taints.iter().any(|own| own.effect != "None" && own.repels(&self.option.tolerations));
-        match if of_class.0 == Verdict::Fails { of_class } else { inventory.judge(&self.option.selectors, published) } {
-            (Verdict::Refuses, Some(source)) => Standing::Unselected(source),
-            (Verdict::Fails, Some(source)) => Standing::SelectorFails(source),
+        match (of_class, own) {
+            ((Verdict::Refuses, _), _) => Standing::OtherClass,
+            ((Verdict::Fails, Some(source)), _) | (_, (Verdict::Fails, Some(source))) => {
+                Standing::SelectorFails(source)
+            }
+            (_, (Verdict::Refuses, Some(source))) => Standing::Unselected(source),
             _ if is_repelled() => Standing::Tainted,
             _ if published.is_taken && !self.option.admin_access => Standing::Taken,
             _ => Standing::Free,
@@ -58,8 +68,7 @@ pub enum Outcome {
 /// `least` is the standing that a device needs: `Taken` asks what a node with no pods could do.
 pub fn allocate(inventory: &Inventory, requests: &[Vec<Way>], devices: &[&Published], least: Standing) -> Outcome {
     let choice = |way| {
-        let standings: Vec<Standing> =
-            devices.iter().map(|published| Way::standing(way, inventory, published)).collect();
+        let standings = Way::standings(way, inventory, devices);
         let usable: Vec<usize> = (0..devices.len()).filter(|device| standings[*device] >= least).collect();
         let count =
             way.option.wanted().unwrap_or_else(|| standings.iter().filter(|own| **own >= Standing::Tainted).count());

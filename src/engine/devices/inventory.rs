@@ -21,6 +21,8 @@ pub struct Published<'c> {
     position: usize,
 }
 
+pub type Judgement<'s> = (Verdict, Option<&'s str>);
+
 /// A selector, with what it has said of each device so far.
 type Judged = (Selector, Vec<Option<Verdict>>);
 
@@ -69,9 +71,9 @@ impl<'c> Inventory<'c> {
         ranges.flat_map(|range| &self.all[range.clone()]).collect()
     }
 
-    /// With the first selector that does not take the device.
-    pub fn judge<'s>(&self, selectors: &'s [DeviceSelector], published: &Published) -> (Verdict, Option<&'s str>) {
-        let (mut known, mut worst) = (self.selectors.borrow_mut(), (Verdict::Takes, None));
+    /// For each device, with the first selector that does not take it.
+    pub fn judge<'s>(&self, selectors: &'s [DeviceSelector], devices: &[&Published]) -> Vec<Judgement<'s>> {
+        let (mut known, mut judgements) = (self.selectors.borrow_mut(), vec![(Verdict::Takes, None); devices.len()]);
         for source in selectors.iter().map(|selector| selector.cel.expression.as_str()) {
             if !known.contains_key(source) {
                 if known.len() >= MOST_KEPT_SELECTORS {
@@ -80,14 +82,14 @@ impl<'c> Inventory<'c> {
                 known.insert(source.to_owned(), (Selector::new(source), vec![None; self.all.len()]));
             }
             let Some((selector, verdicts)) = known.get_mut(source) else { continue };
-            match *verdicts[published.position]
-                .get_or_insert_with(|| selector.judge(published.driver, published.device))
-            {
-                Verdict::Takes => {}
-                Verdict::NotModelled => worst = (Verdict::NotModelled, Some(source)),
-                against => return (against, Some(source)),
+            let open = judgements.iter_mut().zip(devices).filter(|((so_far, _), _)| *so_far >= Verdict::NotModelled);
+            for (judgement, Published { position, driver, device, .. }) in open {
+                match *verdicts[*position].get_or_insert_with(|| selector.judge(driver, device)) {
+                    Verdict::Takes => {}
+                    other => *judgement = (other, Some(source)),
+                }
             }
         }
-        worst
+        judgements
     }
 }

@@ -163,11 +163,10 @@ impl Replicas {
 
 /// Those that a quota counts already. One that is evicted gives its share to the pod that replaces it.
 fn made(cluster: &Cluster, id: &WorkloadId, workload: &Workload) -> usize {
-    let placed = cluster.placed.replicas_of(&id.namespace, &workload.spec);
     // A controller names its pods after their workload, of which the API server keeps this many characters.
     let start = id.name.get(..KEPT_OF_NAME).unwrap_or(&id.name);
     let named_so = cluster.pending.range(Key::new(&id.namespace, &start.into())..);
     let named_so = named_so.take_while(|(key, _)| key.namespace == id.namespace && key.name.starts_with(start));
     let pending = named_so.filter(|(_, pending)| cluster.workload_of(&pending.pod.metadata) == *id);
-    placed.map(|(_, nodes)| nodes.len()).sum::<usize>() + pending.count()
+    cluster.placed.count_replicas(&id.namespace, &workload.spec) + pending.count()
 }

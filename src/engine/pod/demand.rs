@@ -63,6 +63,11 @@ impl Demand {
         cluster.optional.entries.get(self.namespace(), self.shape.entry.as_ref()?)
     }
 
+    /// Whether Kueue has ever taken its pods back because they did not become ready.
+    pub fn was_evicted_unready(&self, cluster: &Cluster) -> bool {
+        self.entry(cluster).is_some_and(|entry| entry.evictions_while_unready() > 0)
+    }
+
     /// The flavor from which Kueue gave the pod its selector on this label.
     pub fn flavor_setting<'a>(&self, cluster: &'a Cluster, key: &Name) -> Option<&'a ResourceFlavor> {
         let (entry, value) = (self.entry(cluster)?, self.spec().node_selector.get(key)?);
