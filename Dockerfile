@@ -7,9 +7,7 @@ WORKDIR /build
 COPY Cargo.toml Cargo.lock ./
 COPY src src
 COPY e2e e2e
-# Naming the target keeps the static flag away from build scripts and macros. Link-time optimization is too slow for
-# everyday builds, and keeps the image small.
-ENV CARGO_PROFILE_RELEASE_LTO=thin
+# Naming the target keeps the static flag away from build scripts and macros.
 RUN target="$(rustc --print host-tuple)" \
  && RUSTFLAGS="-C target-feature=+crt-static" cargo build --release --locked --bin provdiag --target "$target" \
  && mkdir -p /out/etc/ssl/certs \
