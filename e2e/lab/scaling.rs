@@ -158,6 +158,7 @@ fn seconds(command: &str, file: &Path) -> f64 {
 }
 
 pub fn run(only: &[String], keep_in: Option<&Path>) {
+    keep_in.into_iter().for_each(|folder| std::fs::create_dir_all(folder).unwrap());
     let temporary = tempfile::tempdir().unwrap();
     let saved = |(name, _, unit): Shape, size: usize, ending: &str| {
         let path = keep_in.unwrap_or(temporary.path()).join(format!("{name}-{size}.{ending}"));

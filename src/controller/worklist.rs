@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use foldhash::HashMap;
-use jiff::{SignedDuration, Timestamp};
+use jiff::{RoundMode, SignedDuration, Timestamp, TimestampRound, Unit};
 
 use super::entry::{Entry, Need, Pending};
 use super::listed_keys::ListedKeys;
@@ -15,6 +15,9 @@ use crate::objects::Key;
 
 /// How many times its cost a costly pod waits for its next evaluation.
 const REST_OF_COSTLY: u32 = 100;
+/// A recheck further off than this may come `SECONDS_BETWEEN_DISTANT` late.
+const DISTANT: SignedDuration = SignedDuration::from_mins(5);
+const SECONDS_BETWEEN_DISTANT: i64 = 10;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Alarm {
@@ -238,6 +241,12 @@ impl Worklist {
     }
 }
 
+/// Each pod's events grow stale at a second of their own. Rechecks that come together share a round, and replicas an answer.
+pub fn gathered(due: Timestamp, now: Timestamp) -> Timestamp {
+    let tick = TimestampRound::new().smallest(Unit::Second).increment(SECONDS_BETWEEN_DISTANT).mode(RoundMode::Ceil);
+    if due.duration_since(now) > DISTANT { due.round(tick).unwrap_or(due) } else { due }
+}
+
 fn reset(
     alarms: &mut BTreeSet<(Timestamp, Alarm, Key)>,
     alarm: Alarm,
@@ -255,6 +264,13 @@ fn reset(
 mod tests {
     use super::*;
     use crate::controller::entry::Fingerprint;
+
+    #[test]
+    fn only_distant_rechecks_are_gathered_and_none_comes_early() {
+        let at = |second| Timestamp::from_second(second).unwrap();
+        let due = [31, 299, 711, 719, 720, 721].map(|second| gathered(at(second), at(0)).as_second());
+        assert_eq!(due, [31, 299, 720, 720, 720, 730]);
+    }
 
     #[test]
     fn pods_that_leave_before_their_write_do_not_pile_up_in_the_queue() {

@@ -19,7 +19,7 @@ use crate::controller::rechecks::{Rechecks, Scope};
 use crate::controller::shared::Shared;
 use crate::controller::stored;
 use crate::controller::stuck_pods::{PASSING, StuckPod};
-use crate::controller::worklist::Worklist;
+use crate::controller::worklist::{Worklist, gathered};
 use crate::explain::incident::Description;
 use crate::explain::{Explainer, Explanation, PodReport};
 use crate::name::Name;
@@ -241,7 +241,7 @@ impl Evaluator {
                 stuck_from.map(|from| if from > now { from } else { now + AFTER_PANIC })
             }
         };
-        self.worklist.recheck_at(key, recheck);
+        self.worklist.recheck_at(key, recheck.map(|due| gathered(due, now)));
         self.worklist.review(key, now);
         evaluated
     }
